@@ -1,0 +1,45 @@
+//! Real, monotonic time as plain numbers, which fit in atomics and saturate instead of panicking.
+
+use std::time::Duration;
+
+/// A span of time, or an instant counted from the first use of the clock.
+pub(crate) type Nanos = u64;
+
+/// An instant that never comes.
+pub(crate) const NEVER: Nanos = Nanos::MAX;
+
+pub(crate) const MICROSECOND: Nanos = 1_000;
+pub(crate) const MILLISECOND: Nanos = 1_000_000;
+
+#[inline]
+pub(crate) fn nanos(duration: Duration) -> Nanos {
+    duration.as_nanos().try_into().unwrap_or(NEVER)
+}
+
+/// The instant that lies `delay` ahead.
+#[inline]
+pub(crate) fn after(delay: Duration) -> Nanos {
+    now().saturating_add(nanos(delay))
+}
+
+#[cfg(not(corepool_loom))]
+#[inline]
+pub(crate) fn now() -> Nanos {
+    use std::{sync::LazyLock, time::Instant};
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    nanos(EPOCH.elapsed())
+}
+
+// Loom runs all of a model's threads on one OS thread, so they share this clock.
+#[cfg(corepool_loom)]
+std::thread_local!(pub(crate) static MODEL_TIME: std::cell::Cell<Nanos> = const { std::cell::Cell::new(0) });
+
+#[cfg(corepool_loom)]
+pub(crate) fn now() -> Nanos {
+    MODEL_TIME.get()
+}
+
+#[cfg(corepool_loom)]
+pub(crate) fn advance_to(instant: Nanos) {
+    MODEL_TIME.set(now().max(instant));
+}

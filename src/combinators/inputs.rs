@@ -1,0 +1,213 @@
+//! Tuples, arrays and vectors of stages, behind one interface.
+
+use std::task::Poll;
+
+use crate::task::{Error, JobRef, Poller, Stage};
+
+/// A tuple of up to 12 stages, an array of stages or a `Vec` of stages. The trait is sealed.
+pub trait Inputs: Sized {
+    /// The same shape, holding each input's value.
+    type Values;
+    /// The same shape, holding each input's `Result`.
+    type Results;
+    #[doc(hidden)]
+    type Slots: Slots;
+
+    #[doc(hidden)]
+    fn into_slots(self) -> Self::Slots;
+    #[doc(hidden)]
+    fn take_values(slots: &mut Self::Slots) -> Self::Values;
+    #[doc(hidden)]
+    fn take_results(slots: &mut Self::Slots) -> Self::Results;
+}
+
+/// [`Inputs`] that all give one type of value.
+pub trait UniformInputs: Inputs {
+    /// That type.
+    type Value;
+
+    #[doc(hidden)]
+    fn take_result(slots: &mut Self::Slots, index: usize) -> Result<Self::Value, Error>;
+}
+
+/// Public in name only, as are `Member` and `Slot`.
+pub trait Slots {
+    fn len(&self) -> usize;
+    fn get(&self, index: usize) -> &dyn Member;
+    fn get_mut(&mut self, index: usize) -> &mut dyn Member;
+}
+
+/// An input with its type erased.
+pub trait Member {
+    /// Gives `None` if it had already ended, and otherwise whether it has now ended well.
+    fn advance(&mut self, poller: &mut Poller<'_>) -> Option<Poll<bool>>;
+    fn error(&self) -> Option<&Error>;
+    fn for_each_job(&self, visit: &mut dyn FnMut(&JobRef));
+}
+
+#[expect(missing_debug_implementations)]
+pub enum Slot<S: Stage> {
+    Pending(S),
+    Ended(Result<S::Value, Error>),
+    Taken,
+}
+
+impl<S: Stage> Slot<S> {
+    fn result(&mut self) -> Result<S::Value, Error> {
+        match std::mem::replace(self, Self::Taken) {
+            Self::Ended(result) => result,
+            _ => unreachable!("a result is taken once, after its input has ended"),
+        }
+    }
+
+    fn value(&mut self) -> S::Value {
+        self.result().unwrap_or_else(|_| unreachable!("values are taken only if all inputs succeeded"))
+    }
+}
+
+impl<S: Stage> Member for Slot<S> {
+    #[inline]
+    fn advance(&mut self, poller: &mut Poller<'_>) -> Option<Poll<bool>> {
+        let Self::Pending(stage) = self else { return None };
+        Some(stage.poll_stage(poller).map(|result| {
+            let is_ok = result.is_ok();
+            *self = Self::Ended(result);
+            is_ok
+        }))
+    }
+
+    fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Ended(result) => result.as_ref().err(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn for_each_job(&self, visit: &mut dyn FnMut(&JobRef)) {
+        if let Self::Pending(stage) = self {
+            stage.for_each_job(visit);
+        }
+    }
+}
+
+macro_rules! list {
+    ([$($generics:tt)*] $inputs:ty, $slots:ty, $values:ty, $results:ty, $map:expr, $map_mut:expr) => {
+        impl<$($generics)*> Inputs for $inputs {
+            type Values = $values;
+            type Results = $results;
+            type Slots = $slots;
+
+            fn into_slots(self) -> $slots {
+                $map(self, Slot::Pending)
+            }
+
+            fn take_values(slots: &mut $slots) -> $values {
+                $map_mut(slots, Slot::value)
+            }
+
+            fn take_results(slots: &mut $slots) -> $results {
+                $map_mut(slots, Slot::result)
+            }
+        }
+
+        impl<$($generics)*> UniformInputs for $inputs {
+            type Value = S::Value;
+
+            fn take_result(slots: &mut $slots, index: usize) -> Result<S::Value, Error> {
+                slots[index].result()
+            }
+        }
+
+        impl<$($generics)*> Slots for $slots {
+            fn len(&self) -> usize {
+                self.as_slice().len()
+            }
+
+            fn get(&self, index: usize) -> &dyn Member {
+                &self[index]
+            }
+
+            fn get_mut(&mut self, index: usize) -> &mut dyn Member {
+                &mut self[index]
+            }
+        }
+    };
+}
+
+list!(
+    [S: Stage] Vec<S>, Vec<Slot<S>>, Vec<S::Value>, Vec<Result<S::Value, Error>>,
+    |inputs: Self, wrap| inputs.into_iter().map(wrap).collect(),
+    |slots: &mut Vec<_>, take| slots.iter_mut().map(take).collect()
+);
+list!(
+    [S: Stage, const N: usize] [S; N], [Slot<S>; N], [S::Value; N], [Result<S::Value, Error>; N],
+    <[S; N]>::map,
+    |slots: &mut [_; N], take| slots.each_mut().map(take)
+);
+
+macro_rules! tuple {
+    ($($S:ident $index:tt),+) => {
+        impl<$($S: Stage),+> Inputs for ($($S,)+) {
+            type Values = ($($S::Value,)+);
+            type Results = ($(Result<$S::Value, Error>,)+);
+            type Slots = ($(Slot<$S>,)+);
+
+            fn into_slots(self) -> Self::Slots {
+                ($(Slot::Pending(self.$index),)+)
+            }
+
+            fn take_values(slots: &mut Self::Slots) -> Self::Values {
+                ($(slots.$index.value(),)+)
+            }
+
+            fn take_results(slots: &mut Self::Slots) -> Self::Results {
+                ($(slots.$index.result(),)+)
+            }
+        }
+
+        impl<T, $($S: Stage<Value = T>),+> UniformInputs for ($($S,)+) {
+            type Value = T;
+
+            fn take_result(slots: &mut Self::Slots, index: usize) -> Result<T, Error> {
+                match index {
+                    $($index => slots.$index.result(),)+
+                    _ => unreachable!(),
+                }
+            }
+        }
+
+        impl<$($S: Stage),+> Slots for ($(Slot<$S>,)+) {
+            #[inline]
+            fn len(&self) -> usize {
+                [$($index),+].len()
+            }
+
+            #[inline]
+            fn get(&self, index: usize) -> &dyn Member {
+                [$(&self.$index as &dyn Member),+][index]
+            }
+
+            #[inline]
+            fn get_mut(&mut self, index: usize) -> &mut dyn Member {
+                match index {
+                    $($index => &mut self.$index,)+
+                    _ => unreachable!(),
+                }
+            }
+        }
+    };
+}
+
+tuple!(A 0);
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);
+tuple!(A 0, B 1, C 2, D 3, E 4);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11);

@@ -1,0 +1,82 @@
+//! Timeouts, groups and dependent stages.
+
+mod group;
+mod inputs;
+mod timeout;
+mod watch;
+
+pub use group::{AllOf, AllSettled, AnyOf, all_of, all_settled, any_of, first_success};
+pub use inputs::{Inputs, UniformInputs};
+pub use timeout::Timeout;
+
+use crate::task::{Abort, Stage, Task, abort_all};
+
+#[inline]
+fn abort_inputs(stage: &impl Stage, why: Abort) {
+    stage.for_each_job(&mut |job| abort_all(job, why));
+}
+
+/// The methods that every stage has without a trait in scope.
+macro_rules! stage_methods {
+    ([$($generics:tt)*] $stage:ty => $value:ty) => {
+        impl<$($generics)*> $stage {
+            /// Fails with [`Error::TimedOut`](crate::Error::TimedOut) unless this finishes within
+            /// `timeout`, counted from this call in real time.
+            ///
+            /// The limit reaches the jobs under it, polled or not: one that has not started by then
+            /// never does. Under overload, a job that can no longer finish in time ends early.
+            #[inline]
+            pub fn or_timeout(self, timeout: std::time::Duration) -> $crate::Timeout<Self> {
+                $crate::Timeout::new(self, timeout, None)
+            }
+
+            /// Like [`or_timeout`](Self::or_timeout), but gives `value` instead of timing out.
+            ///
+            /// It also gives `value` if a tighter limit beneath it runs out, such as the pool's
+            /// [`max_wait`](crate::Settings::max_wait). Other errors pass through.
+            #[inline]
+            pub fn complete_on_timeout(self, value: $value, timeout: std::time::Duration) -> $crate::Timeout<Self> {
+                $crate::Timeout::new(self, timeout, Some(value))
+            }
+
+            /// Blocks the thread until the result comes. It needs no runtime; async code should await.
+            ///
+            /// A worker that joins a job queued on its own pool runs that job itself, so it cannot
+            /// deadlock. So does any thread whose job is waiting under `CallerRuns`.
+            ///
+            /// # Errors
+            ///
+            /// The same as awaiting.
+            pub fn join(self) -> Result<$value, $crate::Error> {
+                $crate::task::join(self)
+            }
+        }
+    };
+}
+use stage_methods;
+
+stage_methods!([T: 'static] Task<T> => T);
+
+/// Makes a combinator a `Stage`, given its `Sealed` half.
+macro_rules! stage {
+    ([$($generics:tt)*] $stage:ty => $value:ty) => {
+        impl<$($generics)*> $crate::task::Stage for $stage {
+            type Value = $value;
+        }
+
+        // Nothing inside is ever pinned: inputs are `Unpin`, and values are only moved.
+        impl<$($generics)*> Unpin for $stage {}
+
+        impl<$($generics)*> std::future::Future for $stage {
+            type Output = Result<$value, $crate::Error>;
+
+            #[inline]
+            fn poll(self: std::pin::Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<Self::Output> {
+                $crate::task::poll_outermost(self.get_mut(), cx)
+            }
+        }
+
+        $crate::combinators::stage_methods!([$($generics)*] $stage => $value);
+    };
+}
+use stage;

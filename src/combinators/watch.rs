@@ -1,0 +1,155 @@
+//! Polls many inputs, in time that is linear in their number and with few wake-ups.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
+
+use super::inputs::Slots;
+use crate::sync::Mutex;
+use crate::task::{Abort, Interest, JobRef, Poller, abort_all};
+
+/// A wake-up repolls at most this many inputs.
+const CHUNK: usize = 32;
+
+/// What ends a group before all its inputs have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stop {
+    AtError,
+    AtValue,
+    AtEither,
+    Never,
+}
+
+/// Owns a group's inputs, and cancels those that are left when it ends or is dropped.
+pub(super) struct Watch<S: Slots> {
+    pub(super) slots: S,
+    stop: Stop,
+    pending: usize,
+    /// Only for more than one chunk.
+    chunks: Option<Box<Chunks>>,
+}
+
+struct Chunks {
+    wakers: Vec<Waker>,
+    woken: Arc<Mutex<Woken>>,
+}
+
+struct Woken {
+    chunks: Vec<usize>,
+    is_listed: Vec<bool>,
+    parent: Option<Waker>,
+}
+
+struct ChunkWaker(usize, Arc<Mutex<Woken>>);
+
+impl Wake for ChunkWaker {
+    fn wake(self: Arc<Self>) {
+        let mut woken = self.1.lock();
+        if !std::mem::replace(&mut woken.is_listed[self.0], true) {
+            woken.chunks.push(self.0);
+        }
+        let parent = woken.parent.take();
+        drop(woken);
+        parent.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Chunks {
+    fn new(count: usize) -> Box<Self> {
+        let woken = Woken { chunks: (0..count).collect(), is_listed: vec![true; count], parent: None };
+        let woken = Arc::new(Mutex::new(woken));
+        let wakers = (0..count).map(|chunk| Arc::new(ChunkWaker(chunk, woken.clone())).into()).collect();
+        Box::new(Self { wakers, woken })
+    }
+
+    fn take_woken(&self, parent: &Waker) -> Vec<usize> {
+        let parent = parent.clone();
+        let woken = &mut *self.woken.lock();
+        woken.parent = Some(parent);
+        woken.chunks.iter().for_each(|&chunk| woken.is_listed[chunk] = false);
+        std::mem::take(&mut woken.chunks)
+    }
+}
+
+impl<S: Slots> Watch<S> {
+    #[inline]
+    pub(super) fn new(slots: S, stop: Stop) -> Self {
+        let pending = slots.len();
+        Self { slots, stop, pending, chunks: (pending > CHUNK).then(|| Chunks::new(pending.div_ceil(CHUNK))) }
+    }
+
+    /// Gives the index of the input that stopped the group, or `None` if they all ended.
+    #[inline]
+    pub(super) fn poll(&mut self, poller: &mut Poller<'_>) -> Poll<Option<usize>> {
+        let stopper = match self.chunks.take() {
+            None => self.poll_range(0..self.slots.len(), poller),
+            Some(chunks) => {
+                let stopper = self.poll_chunks(&chunks, poller);
+                self.chunks = Some(chunks);
+                stopper
+            }
+        };
+        if stopper.is_some() {
+            self.abort(if poller.limit_reached { Abort::TimedOut } else { Abort::Cancelled });
+        } else if self.pending > 0 {
+            return Poll::Pending;
+        }
+        Poll::Ready(stopper)
+    }
+
+    fn poll_chunks(&mut self, chunks: &Chunks, outer: &mut Poller<'_>) -> Option<usize> {
+        chunks.take_woken(outer.waker).into_iter().find_map(|chunk| {
+            // A chunk is repolled only when woken, so it cannot leave its values to a later poll.
+            let mut poller = Poller { waker: &chunks.wakers[chunk], interest: Interest::Any, ..*outer };
+            let stopper = self.poll_range(chunk * CHUNK..self.slots.len().min((chunk + 1) * CHUNK), &mut poller);
+            outer.limit_reached = poller.limit_reached;
+            stopper
+        })
+    }
+
+    /// If the group needs every value, only the last pending input reports one. The others were
+    /// submitted earlier and will probably have finished by then, so one wake-up collects them all.
+    #[inline]
+    fn poll_range(&mut self, range: Range<usize>, poller: &mut Poller<'_>) -> Option<usize> {
+        let interest = poller.interest;
+        let needs_all = matches!(self.stop, Stop::AtError | Stop::Never);
+        if !needs_all {
+            poller.interest = Interest::Any;
+        }
+        let mut stopper = None;
+        for index in range.rev() {
+            match self.slots.get_mut(index).advance(poller) {
+                Some(Poll::Pending) if needs_all => poller.interest = Interest::Error,
+                Some(Poll::Ready(is_ok)) => {
+                    self.pending -= 1;
+                    // Of several that have ended, the first in input order wins.
+                    if [Stop::AtEither, if is_ok { Stop::AtValue } else { Stop::AtError }].contains(&self.stop) {
+                        stopper = Some(index);
+                    }
+                }
+                _ => {}
+            }
+        }
+        poller.interest = interest;
+        stopper
+    }
+
+    #[inline]
+    pub(super) fn for_each_job(&self, visit: &mut dyn FnMut(&JobRef)) {
+        if self.pending > 0 {
+            (0..self.slots.len()).for_each(|index| self.slots.get(index).for_each_job(visit));
+        }
+    }
+
+    fn abort(&mut self, why: Abort) {
+        self.for_each_job(&mut |job| abort_all(job, why));
+        self.pending = 0;
+    }
+}
+
+impl<S: Slots> Drop for Watch<S> {
+    #[inline]
+    fn drop(&mut self) {
+        self.abort(Abort::Cancelled);
+    }
+}

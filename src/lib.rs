@@ -1,0 +1,44 @@
+//! Bounded, observable, live-tunable pools for blocking work in tokio programs.
+//!
+//! A [`Pool`] is Java's `ThreadPoolExecutor` on tokio's blocking threads, and a [`Task`] is its
+//! `CompletableFuture`.
+//!
+//! ```
+//! use std::time::Duration;
+//! use corepool::{Pool, Queue, Rejection, all_of};
+//!
+//! # fn stock_of(_: u32) -> u32 { 12 }
+//! # fn promo_of(_: u32) -> Option<&'static str> { Some("10% off") }
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let pool = Pool::builder("product")
+//!     .core(6).max(9).keep_alive(Duration::from_secs(60))
+//!     .queue(Queue::handoff()).rejection(Rejection::Abort)
+//!     .build()?;
+//!
+//! let id = 7;
+//! let stock = pool.supply_async(move || stock_of(id)); // running already
+//! let promo = pool.supply_async(move || promo_of(id))
+//!     .complete_on_timeout(None, Duration::from_millis(500));
+//! let (stock, promo) = all_of((stock, promo)).or_timeout(Duration::from_secs(5)).await?;
+//! # assert_eq!(stock, 12); Ok(()) }
+//! ```
+
+mod clock;
+mod combinators;
+mod id;
+mod pool;
+mod rt;
+mod sync;
+mod task;
+mod unwind;
+
+pub use combinators::{
+    AllOf, AllSettled, AnyOf, Inputs, Timeout, UniformInputs, all_of, all_settled, any_of, first_success,
+};
+pub use pool::{
+    Builder, Histogram, JobBuilder, Pool, Queue, Refused, RejectedJob, Rejection, RejectionHandler, RunState, Settings,
+    SettingsError, ShutdownReport, Stats,
+};
+#[cfg(corepool_loom)]
+pub use rt::model;
+pub use task::{Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled};

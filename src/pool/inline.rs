@@ -1,0 +1,118 @@
+//! Running a job on a thread that would otherwise only wait for it.
+
+use std::sync::Arc;
+
+use super::run::{Ending, Terms, veto};
+use super::state::{Duty, Locked};
+use super::{Shared, worker};
+use crate::clock;
+use crate::rt;
+use crate::task::{self, Help, JobRef, Outcome, Place, RejectReason};
+
+/// Whether blocking this thread stalls no runtime.
+pub(super) fn is_plain_thread() -> bool {
+    worker::is_worker() || task::in_job() || rt::current_runtime().is_none()
+}
+
+/// Runs a claimed job that holds no place in its pool, and ends its task.
+pub(super) fn run_outside_pool(job: &JobRef) -> Option<Outcome> {
+    let _runtime = job.origin().host.as_ref().map(|host| host.enter());
+    if let Some(why) = veto(job, clock::now()) {
+        job.fail(why.into());
+        return None;
+    }
+    let (outcome, _) = job.run();
+    job.publish(outcome != Outcome::Returned);
+    Some(outcome)
+}
+
+enum Verdict {
+    RunAsWorker(JobRef, Terms),
+    RunAsCaller,
+    Leave(Help),
+}
+
+impl Shared {
+    /// Runs a job that is already counted in `ran_on_caller`.
+    pub(super) fn run_on_caller(&self, job: &JobRef) {
+        if let Some(outcome) = run_outside_pool(job).filter(|outcome| *outcome != Outcome::Returned) {
+            self.state.lock().tally.count_outcome(outcome);
+        }
+    }
+
+    /// See `Owner::help`.
+    pub(super) fn help(&self, wanted: &JobRef) -> Help {
+        let worker = worker::id_in(self);
+        if worker.is_none() && wanted.state().place() != Some(Place::Line) {
+            return Help::NotNeeded;
+        }
+        match self.update(|pool| pool.lend_job(wanted, worker.is_some())) {
+            Verdict::Leave(help) => return help,
+            Verdict::RunAsCaller => {
+                take_own_timer(wanted);
+                self.run_on_caller(wanted);
+            }
+            Verdict::RunAsWorker(job, terms) => {
+                take_own_timer(&job);
+                let ending = {
+                    let _runtime = job.origin().host.as_ref().map(|host| host.enter());
+                    self.run(&job, terms, &mut clock::now())
+                };
+                self.finish_inline(&job, ending, worker.expect("only a worker is lent a queued job"));
+            }
+        }
+        Help::Given
+    }
+
+    fn finish_inline(&self, job: &JobRef, ending: Ending, worker: super::roster::WorkerId) {
+        self.update(|pool| {
+            pool.inline.retain(|other| !Arc::ptr_eq(other, job));
+            pool.account(job, ending, worker);
+            if job.finish(ending.is_error()) {
+                pool.duties.push(Duty::Deliver(job.clone()));
+            }
+        });
+    }
+}
+
+/// The pool's alarm looks for jobs only in the queue and on the roster.
+fn take_own_timer(job: &JobRef) {
+    if job.give_own_timer() {
+        job.set_timer();
+    }
+}
+
+impl Locked<'_> {
+    fn lend_job(&mut self, wanted: &JobRef, is_own_worker: bool) -> Verdict {
+        let Some(place) = wanted.state().place() else { return Verdict::Leave(Help::NotNeeded) };
+        if place == Place::Line && wanted.options().key.is_none() {
+            self.queue.claim(wanted);
+            self.tally.ran_on_caller += 1;
+            return Verdict::RunAsCaller;
+        }
+        if !is_own_worker {
+            return Verdict::Leave(Help::NotNeeded);
+        }
+        let job = match self.queue.key_leader(wanted) {
+            Some(leader) => Some(leader.clone()),
+            // A keyed job in the line needs room, and finishing any queued job makes some.
+            None if place == Place::Line => self.queue.first_runnable(),
+            None => Some(wanted.clone()),
+        };
+        let Some(job) = job else { return Verdict::Leave(Help::AskAgain) };
+        if task::is_running_here(&job) {
+            let free = self.free();
+            self.queue.remove(wanted, free);
+            self.tally.rejected += 1;
+            let error = self.rejection(RejectReason::WouldDeadlock);
+            self.duties.push(Duty::Fail(wanted.clone(), error));
+            return Verdict::Leave(Help::Given);
+        }
+        // With a worker free for every job, stay responsive to timeouts and leave it to them.
+        if self.unassigned() == 0 || self.queue.claim(&job).is_none() {
+            return Verdict::Leave(Help::AskAgain);
+        }
+        self.inline.push(job.clone());
+        Verdict::RunAsWorker(job, Terms { max_wait: self.limits.max_wait, ..Terms::NONE })
+    }
+}

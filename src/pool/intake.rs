@@ -1,0 +1,46 @@
+//! The submitters' fast lane, which shares no lock or cache line with workers taking jobs.
+//!
+//! The pool grants the intake *credit*: a number of jobs that it would queue with nothing else to
+//! do, no thread to start and no worker to wake. A submitter that finds credit leaves its job here.
+//! One that finds none takes the pool's lock and the full admission path.
+//!
+//! Whatever could make the credit untrue holds the intake's lock, collects its jobs and sets the
+//! credit afresh. That includes every worker that is about to sleep, so no wake-up can be lost.
+
+use std::collections::VecDeque;
+
+use super::Shared;
+use crate::sync::Ordering;
+use crate::task::JobRef;
+
+#[derive(Default)]
+pub(super) struct Intake {
+    pub(super) jobs: VecDeque<JobRef>,
+    pub(super) credit: u32,
+    /// A worker is spinning on the bell, and nobody has rung it.
+    pub(super) has_listener: bool,
+    /// How many more jobs may be told that their result is imminent.
+    pub(super) imminent: u8,
+}
+
+impl Shared {
+    /// Hands the job back if there is no credit.
+    #[inline]
+    pub(super) fn try_fast_lane(&self, job: JobRef) -> Result<(), JobRef> {
+        let mut intake = self.intake.lock();
+        let Some(credit) = intake.credit.checked_sub(1) else { return Err(job) };
+        intake.credit = credit;
+        if let Some(imminent) = intake.imminent.checked_sub(1) {
+            intake.imminent = imminent;
+            job.mark_imminent();
+        }
+        intake.jobs.push_back(job);
+        let ring = std::mem::take(&mut intake.has_listener);
+        drop(intake);
+        if ring {
+            // Only a hint: the spinner looks under the locks before it sleeps, rung or not.
+            self.bell.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}

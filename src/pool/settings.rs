@@ -1,0 +1,304 @@
+//! The settings that can change while a pool runs.
+
+use std::time::Duration;
+use std::{error, fmt};
+
+use super::Rejection;
+use crate::rt;
+
+const MOST_THREADS: usize = 1 << 16;
+const MOST_JOBS: usize = i32::MAX as usize;
+/// A hundred years. Three such spans still fit in the clock's 64 bits of nanoseconds.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+const SMALLEST_STACK: usize = 64 << 10;
+const LARGEST_STACK: usize = usize::MAX / 4;
+const DEFAULT_CAPACITY: usize = 1 << 14;
+
+/// Where jobs wait for a worker, and when the pool grows.
+///
+/// A plain queue admits in the JDK's order: a new core thread, the queue, an extra thread up to
+/// `max`, rejection. So a plain unbounded queue never grows the pool past `core`; see
+/// [`eager`](Queue::eager).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Queue {
+    capacity: Option<usize>,
+    is_eager: bool,
+    pub(super) order: Order,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Order {
+    Arrival,
+    Priority { ageing: Option<Duration> },
+}
+
+impl Queue {
+    /// No queue: a job goes to a worker, or is rejected.
+    pub const fn handoff() -> Self {
+        Self::bounded(0)
+    }
+
+    /// Holds at most `capacity` jobs. It allocates only for the jobs that it holds.
+    pub const fn bounded(capacity: usize) -> Self {
+        Self { capacity: Some(capacity), ..Self::unbounded() }
+    }
+
+    /// Holds as many jobs as memory allows, and never rejects.
+    pub const fn unbounded() -> Self {
+        Self { capacity: None, is_eager: false, order: Order::Arrival }
+    }
+
+    /// Admits in Tomcat's order: an idle worker, a new thread up to `max`, the queue, rejection.
+    pub const fn eager(self) -> Self {
+        Self { is_eager: true, ..self }
+    }
+
+    /// Starts jobs of higher [priority](crate::JobBuilder::priority) first, and ties in arrival order.
+    pub const fn by_priority(self) -> Self {
+        Self { order: Order::Priority { ageing: self.ageing() }, ..self }
+    }
+
+    /// Orders by priority, and counts each `step` that a job has waited as one more level, so that
+    /// urgent work cannot hold up the rest for ever.
+    pub const fn with_ageing(self, step: Duration) -> Self {
+        Self { order: Order::Priority { ageing: Some(step) }, ..self }
+    }
+
+    /// The bound, if there is one.
+    pub const fn capacity(&self) -> Option<usize> {
+        self.capacity
+    }
+
+    /// Whether the pool grows before it queues.
+    pub const fn is_eager(&self) -> bool {
+        self.is_eager
+    }
+
+    /// Whether jobs start in priority order.
+    pub const fn is_by_priority(&self) -> bool {
+        matches!(self.order, Order::Priority { .. })
+    }
+
+    /// The wait that is worth one level of priority, if jobs age.
+    pub const fn ageing(&self) -> Option<Duration> {
+        match self.order {
+            Order::Arrival => None,
+            Order::Priority { ageing } => ageing,
+        }
+    }
+}
+
+/// Eager, with room for 16,384 jobs.
+impl Default for Queue {
+    fn default() -> Self {
+        Self::bounded(DEFAULT_CAPACITY).eager()
+    }
+}
+
+/// Everything that [`Pool::reconfigure`](crate::Pool::reconfigure) can change.
+///
+/// Setters never panic. The values are checked together, when they are applied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    core: Option<usize>,
+    max: Option<usize>,
+    keep_alive: Duration,
+    core_timeout: bool,
+    queue: Queue,
+    rejection: Rejection,
+    max_waiting: usize,
+    max_wait: Option<Duration>,
+    stack_size: Option<usize>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            core: None,
+            max: None,
+            keep_alive: Duration::from_secs(60),
+            core_timeout: false,
+            queue: Queue::default(),
+            rejection: Rejection::Abort,
+            max_waiting: DEFAULT_CAPACITY,
+            max_wait: None,
+            stack_size: None,
+        }
+    }
+}
+
+/// Defines each setter once, for `Settings` and for `Builder`.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $ty:ty);)*) => {
+        impl Settings {
+            $($(#[$doc])* #[must_use] pub fn $name(mut self, $value: $ty) -> Self {
+                self.$name = $value.into();
+                self
+            })*
+        }
+
+        impl super::Builder {
+            $($(#[$doc])* pub fn $name(mut self, $value: $ty) -> Self {
+                self.settings = self.settings.$name($value);
+                self
+            })*
+        }
+    };
+}
+
+setters! {
+    /// How many workers stay when idle. They start on demand.
+    ///
+    /// The default is the number of cores, or `max` if that is less.
+    core(workers: usize);
+    /// The most workers, from 1 to 65,536.
+    ///
+    /// The default is 64, or four per core or `core` if either is more.
+    max(workers: usize);
+    /// How long a worker beyond `core` stays idle before it exits. The default is 60 seconds.
+    keep_alive(idle: Duration);
+    /// Whether `keep_alive` applies to core workers too, so that an idle pool has none. Off by default.
+    core_timeout(is_on: bool);
+    /// The queue. The default is eager, with room for 16,384 jobs.
+    queue(queue: Queue);
+    /// What happens to a job for which there is no room. The default is [`Rejection::Abort`].
+    rejection(policy: Rejection);
+    /// The most jobs that [`Rejection::CallerRuns`] keeps waiting for room. The default is 16,384.
+    max_waiting(jobs: usize);
+    /// The longest that any job may wait to start. After that it ends as timed out, without running.
+    ///
+    /// It bounds a queue by time instead of by a guessed length. The default is no limit.
+    max_wait(budget: impl Into<Option<Duration>>);
+    /// The stack size of workers that start from now on, at least 64 KiB. The default is Rust's, 2 MiB.
+    stack_size(bytes: impl Into<Option<usize>>);
+}
+
+impl Settings {
+    /// See [`core`](Settings::core).
+    pub fn get_core(&self) -> usize {
+        self.core.unwrap_or_else(|| rt::cores().min(self.get_max()))
+    }
+
+    /// See [`max`](Settings::max).
+    pub fn get_max(&self) -> usize {
+        self.max.unwrap_or_else(|| (4 * rt::cores()).max(64).max(self.core.unwrap_or(0)))
+    }
+
+    /// See [`keep_alive`](Settings::keep_alive).
+    pub fn get_keep_alive(&self) -> Duration {
+        self.keep_alive
+    }
+
+    /// See [`core_timeout`](Settings::core_timeout).
+    pub fn get_core_timeout(&self) -> bool {
+        self.core_timeout
+    }
+
+    /// See [`queue`](Settings::queue).
+    pub fn get_queue(&self) -> Queue {
+        self.queue
+    }
+
+    /// See [`rejection`](Settings::rejection).
+    pub fn get_rejection(&self) -> &Rejection {
+        &self.rejection
+    }
+
+    /// See [`max_waiting`](Settings::max_waiting).
+    pub fn get_max_waiting(&self) -> usize {
+        self.max_waiting
+    }
+
+    /// See [`max_wait`](Settings::max_wait).
+    pub fn get_max_wait(&self) -> Option<Duration> {
+        self.max_wait
+    }
+
+    /// See [`stack_size`](Settings::stack_size).
+    pub fn get_stack_size(&self) -> Option<usize> {
+        self.stack_size
+    }
+
+    /// Checks the settings as `build` and `reconfigure` do.
+    ///
+    /// # Errors
+    ///
+    /// Names the first setting that is out of range or contradicts another.
+    pub fn validate(&self) -> Result<(), SettingsError> {
+        let (core, max) = (self.get_core(), self.get_max());
+        let instant = Duration::from_nanos(1);
+        check_range("core", Some(core), 0, MOST_THREADS)?;
+        check_range("max", Some(max), 1, MOST_THREADS)?;
+        if core > max {
+            return Err(SettingsError::new("core", format!("{core} is above `max`, which is {max}")));
+        }
+        check_range("keep_alive", Some(self.keep_alive), Duration::ZERO, LONGEST)?;
+        check_range("queue capacity", self.queue.capacity, 0, MOST_JOBS)?;
+        check_range("queue ageing", self.queue.ageing(), instant, LONGEST)?;
+        check_range("max_waiting", Some(self.max_waiting), 0, MOST_JOBS)?;
+        check_range("max_wait", self.max_wait, instant, LONGEST)?;
+        check_range("stack_size", self.stack_size, SMALLEST_STACK, LARGEST_STACK)?;
+        if self.rejection == Rejection::DiscardOldest && self.queue.is_by_priority() {
+            let problem = "`DiscardOldest` on a priority queue would drop the most urgent job";
+            return Err(SettingsError::new("rejection", problem));
+        }
+        Ok(())
+    }
+
+    pub(super) fn warn_if_max_is_unused(&self, pool: &str) {
+        let core = self.get_core();
+        if let Some(max) = self.max.filter(|max| *max > core.max(1))
+            && self.queue.capacity.is_none()
+            && !self.queue.is_eager
+        {
+            tracing::warn!(
+                pool,
+                core,
+                max,
+                "`max` is unused: an unbounded queue never fills, so the pool never grows past `core`; \
+                 use `Queue::unbounded().eager()` to grow first"
+            );
+        }
+    }
+}
+
+fn check_range<T: PartialOrd + fmt::Debug>(
+    setting: &'static str,
+    value: Option<T>,
+    least: T,
+    most: T,
+) -> Result<(), SettingsError> {
+    match value {
+        Some(value) if value < least => Err(format!("{value:?} is below the least allowed, {least:?}")),
+        Some(value) if value > most => Err(format!("{value:?} is above the most allowed, {most:?}")),
+        _ => Ok(()),
+    }
+    .map_err(|problem| SettingsError::new(setting, problem))
+}
+
+/// A setting that is out of range, or contradicts another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingsError {
+    setting: &'static str,
+    problem: String,
+}
+
+impl SettingsError {
+    pub(super) fn new(setting: &'static str, problem: impl Into<String>) -> Self {
+        Self { setting, problem: problem.into() }
+    }
+
+    /// The setting's name, such as `"max"` or `"queue capacity"`.
+    pub fn setting(&self) -> &'static str {
+        self.setting
+    }
+}
+
+impl fmt::Display for SettingsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "invalid `{}`: {}", self.setting, self.problem)
+    }
+}
+
+impl error::Error for SettingsError {}

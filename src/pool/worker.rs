@@ -1,0 +1,178 @@
+//! The loop that each worker thread runs.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use super::pace::WAKE_UP;
+use super::roster::WorkerId;
+use super::run::{Ending, Terms};
+use super::state::Locked;
+use super::{RunState, Shared, queue};
+use crate::clock::{self, NEVER, Nanos};
+use crate::rt::{self, Host};
+use crate::sync::{Ordering, Parker, per_thread, spin_until};
+use crate::task::JobRef;
+
+/// The longest spin: about what the sleep and the wake-up that it may save would cost.
+const SPIN: Nanos = 2 * WAKE_UP;
+
+per_thread! {
+    /// The address of the pool that this thread works for, and its place on the roster.
+    static EMPLOYER: Cell<Option<(usize, WorkerId)>> = Cell::new(None);
+}
+
+pub(super) fn is_worker() -> bool {
+    EMPLOYER.try_with(Cell::get).is_ok_and(|employer| employer.is_some())
+}
+
+pub(super) fn id_in(pool: &Shared) -> Option<WorkerId> {
+    let (address, id) = EMPLOYER.try_with(Cell::get).ok()??;
+    (address == std::ptr::from_ref(pool).addr()).then_some(id)
+}
+
+enum Step {
+    Run(JobRef, Terms),
+    Spin,
+    Park { until: Nanos },
+    Exit,
+}
+
+struct Worker<'a> {
+    pool: &'a Shared,
+    id: WorkerId,
+    /// The latest reading of the clock. One job's end is the next one's start.
+    now: Nanos,
+    idle_since: Nanos,
+    /// Reused, to deliver batches without allocating.
+    results: Vec<JobRef>,
+}
+
+pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
+    pool.hooks.thread_started();
+    EMPLOYER.with(|employer| employer.set(Some((Arc::as_ptr(pool).addr(), id))));
+    let parker = Parker::for_this_thread();
+    let first_job = pool.update(|pool| {
+        pool.forget_refusal();
+        pool.largest_pool_size = pool.largest_pool_size.max(pool.workers());
+        pool.roster.arrive(id, parker.clone())
+    });
+    let now = clock::now();
+    let mut worker = Worker { pool, id, now, idle_since: now, results: Vec::new() };
+    let mut step = first_job.map_or_else(|| worker.look(false), |job| Step::Run(job, Terms::NONE));
+    loop {
+        step = match step {
+            Step::Run(job, terms) => worker.serve_runtime(job, terms),
+            Step::Exit => break,
+            idle => worker.idle(&idle, &parker),
+        };
+    }
+    EMPLOYER.with(|employer| employer.set(None));
+    pool.hooks.thread_stopping();
+    pool.update(|pool| pool.roster.remove(id));
+}
+
+impl Worker<'_> {
+    /// Works inside one runtime for as long as jobs keep coming from it. Entering it for each job
+    /// would write to a reference count that all its threads share.
+    fn serve_runtime(&mut self, job: JobRef, terms: Terms) -> Step {
+        let host = job.origin().host.clone().expect("a job with no runtime is refused");
+        let _runtime = host.enter();
+        let mut step = Step::Run(job, terms);
+        loop {
+            step = match step {
+                Step::Run(job, terms) if job.origin().runs_on(&host) => self.run_job(&job, terms, &host),
+                Step::Spin => self.spin(),
+                other => return other,
+            };
+        }
+    }
+
+    fn idle(&mut self, step: &Step, parker: &Parker) -> Step {
+        let Step::Park { until } = step else { return self.spin() };
+        parker.park_until(*until);
+        self.look(true)
+    }
+
+    fn spin(&mut self) -> Step {
+        let was_rung = spin_until(SPIN, || self.pool.bell.load(Ordering::Relaxed));
+        self.look(was_rung)
+    }
+
+    #[inline]
+    fn run_job(&mut self, job: &JobRef, terms: Terms, host: &Host) -> Step {
+        let ending = self.pool.run(job, terms, &mut self.now);
+        let clock_hold = host.hold_clock();
+        let (state, has_waited) = self.pool.state.lock_noting_wait();
+        let mut pool = Locked::new(self.pool, state);
+        if pool.queue.is_ranked() {
+            // Jobs that came while this worker was busy compete for it by priority.
+            pool.collect();
+        }
+        let job = pool.roster.end_job(self.id);
+        pool.account(&job, ending, self.id);
+        if let Ending::Ran { run_time, .. } = ending {
+            pool.pace.record(run_time);
+        }
+        self.idle_since = self.now;
+        let step = self.choose(&mut pool, true);
+        // Last, so that whoever sees the result finds this worker free and the intake open soon.
+        pool.publish(job, ending.is_error(), self.now);
+        let may_hold = matches!(step, Step::Run(..)) && clock_hold.is_none();
+        pool.take_due_results(&mut self.results, may_hold, self.now);
+        let has_worked = pool.unlock() | !self.results.is_empty();
+        self.results.drain(..).for_each(|job| job.deliver());
+        if has_waited || has_worked {
+            self.now = clock::now();
+        }
+        step
+    }
+
+    /// Looks at the pool after being idle.
+    fn look(&mut self, may_spin: bool) -> Step {
+        self.now = clock::now();
+        let step = self.pool.update(|pool| {
+            pool.roster.look(self.id);
+            let last_idle = pool.pace.last_idle;
+            let step = self.choose(pool, may_spin);
+            if let Step::Run(job, _) = &step {
+                // The gap may include the submitter's own wake-up, which spinning would also save.
+                pool.pace.spinning_pays = job.submitted().saturating_sub(last_idle) < SPIN + WAKE_UP;
+            }
+            step
+        });
+        self.now = clock::now();
+        step
+    }
+
+    /// Every reason to run, exit, spin or sleep.
+    #[inline]
+    fn choose(&self, pool: &mut Locked<'_>, may_spin: bool) -> Step {
+        let is_surplus = pool.workers() > pool.limits.max;
+        if is_surplus || pool.queue.runnable() == 0 {
+            pool.collect();
+        }
+        if !is_surplus && let Some(job) = pool.queue.pop() {
+            pool.roster.begin_job(self.id, job.clone(), self.now);
+            return Step::Run(job, pool.terms(self.now));
+        }
+        pool.standing_since = NEVER;
+        let may_expire = pool.limits.core_times_out || pool.workers() > pool.limits.core;
+        let until = if may_expire { self.idle_since.saturating_add(pool.limits.keep_alive) } else { NEVER };
+        if is_surplus || until <= self.now || pool.run_state() != RunState::Running {
+            pool.roster.retire(self.id);
+            self.pool.ctl.remove_worker();
+            return Step::Exit;
+        }
+        pool.pace.last_idle = pool.pace.last_idle.max(self.idle_since);
+        if may_spin && pool.pace.spinning_pays && pool.pace.is_brisk() && !pool.roster.has_spinner() && rt::cores() > 1
+        {
+            self.pool.bell.store(false, Ordering::Relaxed);
+            pool.roster.spin(self.id);
+            return Step::Spin;
+        }
+        pool.queue.tidy();
+        pool.intake.iter_mut().for_each(|intake| queue::shrink(&mut intake.jobs));
+        pool.roster.park(self.id);
+        Step::Park { until }
+    }
+}

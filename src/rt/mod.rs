@@ -1,0 +1,26 @@
+//! What pools need from their surroundings: threads, timers and the submitters' runtimes.
+
+#[cfg(not(corepool_loom))]
+mod guard;
+#[cfg(not(corepool_loom))]
+mod host;
+#[cfg(corepool_loom)]
+pub mod model;
+#[cfg(not(corepool_loom))]
+mod thread;
+pub(crate) mod timer;
+
+#[cfg(corepool_loom)]
+pub(crate) use model::{Host, RuntimeId, cores, current_runtime, spawn_thread, spawn_thread as spawn_worker};
+#[cfg(not(corepool_loom))]
+pub(crate) use {
+    host::{Host, RuntimeId, current_runtime},
+    thread::{cores, spawn_thread, spawn_worker},
+};
+
+/// A pool, as a runtime that submits to it sees it.
+pub(crate) trait Tenant: Send + Sync {
+    /// Whether dropping `host`'s runtime has a job here to wait for.
+    #[cfg_attr(corepool_loom, expect(dead_code))]
+    fn has_jobs_of(&self, host: &Host) -> bool;
+}

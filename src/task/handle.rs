@@ -1,0 +1,155 @@
+//! The handle to a job's result.
+
+use std::fmt;
+use std::future::Future;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::state::Snapshot;
+use super::{Abort, Error, Interest, JobId, JobRef, Poller, Sealed, Stage, abort_all, poll_outermost};
+use crate::clock::{MICROSECOND, NEVER, Nanos};
+use crate::sync::spin_until;
+
+/// The longest look at an imminent result: well under the cost of a sleep and a wake-up.
+const LOOK: Nanos = 3 * MICROSECOND;
+
+/// The result of a job that is already on its way. Await it, or [`join`](Task::join) it.
+///
+/// Dropping a task detaches it: the job still runs. See [`cancel_on_drop`](Task::cancel_on_drop).
+///
+/// # Panics
+///
+/// Like most futures, it panics if it is polled again after giving its result.
+pub struct Task<T> {
+    /// `None` once the result has been taken.
+    job: Option<JobRef>,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> Task<T> {
+    /// `job`'s cell must hold a `T`, and have no other `Task`.
+    #[inline]
+    pub(crate) fn new(job: JobRef) -> Self {
+        Self { job: Some(job), value: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn job(&self) -> Option<&JobRef> {
+        self.job.as_ref()
+    }
+
+    /// The id by which hooks and shutdown reports know this job; `None` once its result is taken.
+    pub fn id(&self) -> Option<JobId> {
+        self.job().map(|job| JobId(job.state().id()))
+    }
+
+    /// Whether awaiting would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.job().is_none_or(|job| job.state().is_resolved())
+    }
+
+    /// Ends the task at once with [`Error::Cancelled`], unless it has already ended.
+    ///
+    /// A queued job never starts, and gives up its slot before this returns. A running job sees
+    /// [`is_cancelled`](crate::is_cancelled) turn true, and keeps its worker until it returns.
+    /// A stage also cancels what it is waiting for.
+    ///
+    /// Returns whether the task is now cancelled.
+    pub fn cancel(&self) -> bool {
+        self.job().is_some_and(|job| {
+            abort_all(job, Abort::Cancelled);
+            job.state().aborted() == Some(Abort::Cancelled)
+        })
+    }
+
+    /// Makes dropping this task [`cancel`](Task::cancel) it.
+    #[must_use = "dropping this task now cancels its job"]
+    pub fn cancel_on_drop(self) -> Self {
+        if let Some(job) = self.job() {
+            job.header.state.mark_cancel_on_drop();
+        }
+        self
+    }
+}
+
+impl<T: 'static> Task<T> {
+    #[inline]
+    fn take(&mut self, state: Snapshot, poller: &mut Poller<'_>) -> Result<T, Error> {
+        let job = self.job.take().expect("checked by the caller");
+        let mut result = None::<Result<T, Error>>;
+        match state.aborted() {
+            None => job.body.close(&job.header, Some(&mut result)),
+            Some(why) => {
+                job.body.close(&job.header, None);
+                result = Some(Err(why.into()));
+            }
+        }
+        if matches!(result, Some(Err(Error::TimedOut))) && poller.limit != NEVER {
+            poller.limit_reached |= job.deadline() == poller.limit;
+        }
+        result.expect("a finished job has a result")
+    }
+}
+
+impl From<Abort> for Error {
+    fn from(why: Abort) -> Self {
+        match why {
+            Abort::Cancelled => Self::Cancelled,
+            Abort::TimedOut => Self::TimedOut,
+        }
+    }
+}
+
+impl<T: 'static> Sealed<T> for Task<T> {
+    #[inline]
+    fn poll_stage(&mut self, poller: &mut Poller<'_>) -> Poll<Result<T, Error>> {
+        let job = self.job().expect("a `Task` was polled after it gave its result");
+        let mut state = job.state();
+        let is_worth_a_look = !state.is_resolved() && state.is_imminent() && poller.interest == Interest::Any;
+        if is_worth_a_look && spin_until(LOOK, || job.state().is_resolved()) {
+            state = job.state();
+        }
+        if !state.is_resolved() {
+            job.body.set_waker(poller.waker);
+            state = job.header.state.request_wake(poller.interest);
+        }
+        if state.is_resolved() { Poll::Ready(self.take(state, poller)) } else { Poll::Pending }
+    }
+
+    #[inline]
+    fn for_each_job(&self, visit: &mut dyn FnMut(&JobRef)) {
+        self.job().into_iter().for_each(visit);
+    }
+}
+
+impl<T: 'static> Stage for Task<T> {
+    type Value = T;
+}
+
+impl<T: 'static> Future for Task<T> {
+    type Output = Result<T, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        poll_outermost(self.get_mut(), cx)
+    }
+}
+
+impl<T> Drop for Task<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(job) = &self.job {
+            if job.state().cancels_on_drop() {
+                abort_all(job, Abort::Cancelled);
+            }
+            job.body.close(&job.header, None);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task").field("id", &self.id()).field("is_finished", &self.is_finished()).finish()
+    }
+}

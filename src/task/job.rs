@@ -1,0 +1,243 @@
+//! The untyped half of a job: what pools and combinators do with one.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::state::{Snapshot, State};
+use super::{Abort, Error, Extras, Options, Origin, Outcome, Place, Site, current};
+use crate::clock::{NEVER, Nanos};
+use crate::sync::AtomicU64;
+use crate::unwind;
+
+/// Public in name only, like `Body`, for the sealed half of `Stage`.
+#[expect(missing_debug_implementations)]
+#[repr(C)]
+pub struct Job<B: ?Sized + Body = dyn Body> {
+    pub(super) header: Header,
+    pub(crate) body: B,
+}
+
+pub(crate) type JobRef = Arc<Job>;
+
+pub(crate) struct Header {
+    pub(super) state: State,
+    /// It only moves earlier.
+    pub(super) deadline: AtomicU64,
+    pub(super) submitted: Nanos,
+    pub(super) origin: Arc<Origin>,
+    pub(super) site: Site,
+}
+
+/// A cell with its types erased. Typed values cross as `&mut Option<_>` behind `Any`.
+#[expect(private_interfaces)]
+pub trait Body: Send + Sync {
+    fn extras(&self) -> &dyn Extras;
+    /// Runs the closure and stores its result, unpublished. Returns how and when it ended.
+    fn run(&self, header: &Header) -> (Outcome, Nanos);
+    fn work_type(&self) -> TypeId;
+    fn drop_work(&self);
+    fn take_closure(&self, into: &mut dyn Any);
+    fn store_error(&self, header: &Header, error: Error);
+    fn store_value(&self, header: &Header, value: &mut dyn Any);
+    fn set_waker(&self, waker: &Waker);
+    fn take_waker(&self) -> Option<Waker>;
+    /// Ends the `Task`'s part: moves the result out, or drops it now or when it comes.
+    fn close(&self, header: &Header, into: Option<&mut dyn Any>);
+}
+
+impl Header {
+    #[cold]
+    pub(super) fn log_unseen(&self, error: &Error) {
+        let (pool, site) = (&*self.origin.pool_name, self.site);
+        unwind::contain("logging an error", || match error {
+            Error::Panicked(panic) => tracing::error!(pool, %site, panic, "a job that nobody awaits panicked"),
+            _ => tracing::warn!(pool, %site, %error, "a job that nobody awaits failed"),
+        });
+    }
+}
+
+impl Job {
+    #[inline]
+    pub(crate) fn state(&self) -> Snapshot {
+        self.header.state.load()
+    }
+
+    #[inline]
+    pub(crate) fn origin(&self) -> &Arc<Origin> {
+        &self.header.origin
+    }
+
+    #[inline]
+    pub(crate) fn submitted(&self) -> Nanos {
+        self.header.submitted
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        self.header.site
+    }
+
+    #[inline]
+    pub(crate) fn options(&self) -> &Options {
+        self.body.extras().options()
+    }
+
+    pub(crate) fn work_type(&self) -> TypeId {
+        self.body.work_type()
+    }
+
+    /// Rule 1. Returns where the job was, or `None` if someone else has it.
+    #[inline]
+    pub(crate) fn claim(&self) -> Option<Place> {
+        self.header.state.claim()
+    }
+
+    /// Claims a ticket, and records that it has its slot.
+    pub(crate) fn grant(&self) {
+        self.header.state.grant();
+    }
+
+    /// Restarts the wait time of a job that has been with its caller until now.
+    pub(crate) fn restamp(self: &mut Arc<Self>) {
+        if let Some(job) = Arc::get_mut(self) {
+            job.header.submitted = crate::clock::now();
+        }
+    }
+
+    /// Takes back a claim, before the job has a handle and after it has left every list.
+    pub(crate) fn unclaim(&self) {
+        self.header.state.unclaim();
+    }
+
+    pub(crate) fn relocate(&self, from: Place, to: Place) {
+        self.header.state.relocate(from, to);
+    }
+
+    #[inline]
+    pub(crate) fn mark_imminent(&self) {
+        self.header.state.mark_imminent();
+    }
+
+    /// Runs a claimed job. Its result stays hidden until `finish`.
+    #[inline]
+    pub(crate) fn run(self: &Arc<Self>) -> (Outcome, Nanos) {
+        let (outcome, ended) = current::scope(self, || self.body.run(&self.header));
+        if self.is_late(ended) {
+            self.resolve_as(Abort::TimedOut);
+        }
+        (outcome, ended)
+    }
+
+    /// Ends a claimed job without running it. The error stays hidden until `finish`.
+    pub(crate) fn skip(&self, error: Error) {
+        self.drop_work();
+        self.body.store_error(&self.header, error);
+    }
+
+    /// Destructors see the submitter's runtime, as the closure would have.
+    fn drop_work(&self) {
+        let _runtime = self.origin().host.as_ref().map(|host| host.enter());
+        self.body.drop_work();
+    }
+
+    /// Takes the closure of a job that no pool took.
+    pub(crate) fn take_closure<F: 'static>(&self) -> F {
+        let mut closure = None::<F>;
+        self.body.take_closure(&mut closure);
+        closure.expect("a refused job still has its closure")
+    }
+
+    /// Makes the stored result visible. Runs no user code, so it may be called under a lock.
+    /// Returns whether `deliver` must follow.
+    #[inline]
+    #[must_use]
+    pub(crate) fn finish(&self, is_error: bool) -> bool {
+        let before = self.header.state.finish();
+        !before.is_resolved() && (before.wants_wake(is_error) || before.has_timer())
+    }
+
+    /// Rule 2: the duties of whoever resolved the job.
+    pub(crate) fn deliver(&self) {
+        self.clear_timer();
+        if let Some(waker) = self.body.take_waker() {
+            unwind::contain("a waker", || waker.wake());
+        }
+    }
+
+    /// `finish` and `deliver` in one. Returns whether the stored result won.
+    pub(crate) fn publish(&self, is_error: bool) -> bool {
+        if self.finish(is_error) {
+            self.deliver();
+        }
+        self.state().aborted().is_none()
+    }
+
+    /// Resolves a cell that has no closure. Call it at most once. Returns whether this result won.
+    pub(crate) fn complete<T: 'static>(&self, result: Result<T, Error>) -> bool {
+        if self.deadline() != NEVER && self.is_late(crate::clock::now()) {
+            self.resolve_as(Abort::TimedOut);
+        }
+        let is_error = result.is_err();
+        match result {
+            Ok(value) => self.body.store_value(&self.header, &mut Some(value)),
+            Err(error) => self.body.store_error(&self.header, error),
+        }
+        self.publish(is_error)
+    }
+
+    /// Ends a job that the caller has claimed, or that no pool took.
+    pub(crate) fn fail(&self, error: Error) {
+        self.skip(error);
+        self.publish(true);
+    }
+
+    /// Gives the job up. If it has not started it never will, and its place is freed (rule 3).
+    pub(crate) fn abort(self: &Arc<Self>, why: Abort) {
+        let state = self.state();
+        if state.is_resolved() {
+            return;
+        }
+        if state.place().is_some() && self.origin().owner().is_some_and(|pool| pool.withdraw(self, why)) {
+            self.drop_work();
+        }
+        self.resolve_as(why);
+    }
+
+    fn resolve_as(&self, why: Abort) {
+        if self.header.state.abort(why).is_some() {
+            self.body.extras().aborted();
+            self.deliver();
+        }
+    }
+}
+
+/// Visits `job`, and the jobs behind each one for which `visit` returns true. It loops instead of
+/// recursing, because a chain of stages can be any length.
+#[inline]
+pub(crate) fn walk_upstream(job: &JobRef, mut visit: impl FnMut(&JobRef) -> bool) {
+    if !visit(job) || job.state().kind() != super::Kind::Promised {
+        return;
+    }
+    let mut behind = Vec::new();
+    job.body.extras().upstream(&mut behind);
+    while let Some(job) = behind.pop() {
+        if visit(&job) {
+            job.body.extras().upstream(&mut behind);
+        }
+    }
+}
+
+/// Aborts `job` and everything that it is waiting for.
+pub(crate) fn abort_all(job: &JobRef, why: Abort) {
+    let mut behind = Vec::new();
+    let mut next = Some(job.clone());
+    while let Some(job) = next {
+        if !job.state().is_resolved() {
+            // Stages go before their inputs, so that none reacts to its input's abort. An aborted
+            // stage lets go of its links, so read them first; it aborts any that it adds later.
+            job.body.extras().upstream(&mut behind);
+            job.abort(why);
+        }
+        next = behind.pop();
+    }
+}

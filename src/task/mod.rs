@@ -1,0 +1,41 @@
+//! A job's cell, its handle, cancellation and [`Error`].
+//!
+//! One allocation holds a job's state word, its closure or result, and its waker. The rules:
+//!
+//! 1. A job is *claimed* once, under its pool's lock. The claimer alone takes the closure: to run
+//!    it, drop it or hand it back.
+//! 2. A job is *resolved* once: the first of done, cancelled and timed out wins. Whoever resolves
+//!    it wakes the waiter and clears its timer.
+//! 3. The pool frees a job's place before the job is done, and before it is aborted if it had not
+//!    started. Whoever sees the result finds that place free.
+//! 4. A result is dropped by the `Task` if it was stored before the `Task` went, and otherwise by
+//!    its producer. Dropping a `JobRef` therefore runs no user code, and is safe under a lock.
+
+mod cell;
+mod current;
+mod deadline;
+mod error;
+mod handle;
+mod info;
+mod job;
+mod origin;
+mod stage;
+mod state;
+mod wait;
+mod work;
+
+pub use current::is_cancelled;
+pub use error::{Error, Failure, Load, RejectReason, Rejected};
+pub use handle::Task;
+pub use info::{JobId, JobInfo, Outcome};
+pub use stage::Stage;
+
+pub(crate) use cell::{Extras, Site};
+pub(crate) use current::{in_job, is_running_here};
+pub(crate) use info::Options;
+pub(crate) use job::{Job, JobRef, abort_all, walk_upstream};
+pub(crate) use origin::{Help, Origin, Owner};
+pub(crate) use stage::{Poller, Sealed, poll_outermost};
+pub(crate) use state::{Abort, Interest, Kind, Place};
+pub(crate) use wait::{block_on, join};
+pub(crate) use work::{Fallible, NoWork, Plain, Spanned, Work, in_span};

@@ -1,0 +1,51 @@
+//! What tasks and combinators have in common.
+
+use std::future::Future;
+use std::task::{Context, Poll, Waker, ready};
+
+use super::{Error, Interest, JobRef};
+use crate::clock::{NEVER, Nanos};
+
+/// A result on its way: a [`Task`](crate::Task) or a combinator. Combinators accept any of them.
+///
+/// The trait is sealed. [`StageExt`](crate::StageExt) has the methods that build on a stage.
+pub trait Stage: Future<Output = Result<Self::Value, Error>> + Sealed<Self::Value> + Unpin {
+    /// What it gives on success.
+    type Value;
+}
+
+/// The part of [`Stage`] that only this crate calls. Public in name only.
+pub trait Sealed<T> {
+    fn poll_stage(&mut self, poller: &mut Poller<'_>) -> Poll<Result<T, Error>>;
+
+    /// Visits the jobs that it is still waiting for.
+    fn for_each_job(&self, visit: &mut dyn FnMut(&JobRef));
+}
+
+/// What one poll carries down a tree of combinators, and back up.
+#[derive(Debug)]
+pub struct Poller<'a> {
+    pub(crate) waker: &'a Waker,
+    pub(crate) interest: Interest,
+    /// The earliest deadline among the enclosing timeouts.
+    pub(crate) limit: Nanos,
+    /// A job ended because of `limit`.
+    pub(crate) limit_reached: bool,
+}
+
+impl<'a> Poller<'a> {
+    #[inline]
+    pub(crate) fn new(waker: &'a Waker) -> Self {
+        Self { waker, interest: Interest::Any, limit: NEVER, limit_reached: false }
+    }
+}
+
+/// `Future::poll` for every stage. Only the outermost one spends tokio's cooperative budget, so a
+/// loop over ready results still yields, and no combinator mistakes a ready input for a pending one.
+#[inline]
+pub(crate) fn poll_outermost<S: Stage>(stage: &mut S, cx: &mut Context<'_>) -> Poll<S::Output> {
+    let budget = ready!(tokio::task::coop::poll_proceed(cx));
+    let output = ready!(stage.poll_stage(&mut Poller::new(cx.waker())));
+    budget.made_progress();
+    Poll::Ready(output)
+}

@@ -1,0 +1,218 @@
+//! A job's state word. Bit arithmetic never leaves this file.
+//!
+//! Every change is a read-modify-write of one word, so of two racing changes the later one sees
+//! the earlier. Each "whoever comes second does the work" rule in this module rests on that.
+
+use crate::sync::{AtomicU64, Ordering};
+
+/// The result is in the slot and may be taken.
+const DONE: u64 = 1 << 0;
+/// Set only while unresolved, and at most one of the two. They outrank a later `DONE`.
+const CANCELLED: u64 = 1 << 1;
+const TIMED_OUT: u64 = 1 << 2;
+const ABORTED: u64 = CANCELLED | TIMED_OUT;
+const RESOLVED: u64 = DONE | ABORTED;
+/// The slot holds a waker that wants to hear of a value, or of an error.
+const WAKE_ON_VALUE: u64 = 1 << 3;
+const WAKE_ON_ERROR: u64 = 1 << 4;
+/// The job has left its pool's custody. Whoever set this owns the closure.
+const CLAIMED: u64 = 1 << 5;
+const HAS_DEADLINE: u64 = 1 << 6;
+/// The pool no longer looks after the deadline: the job needs a timer of its own.
+const OWN_TIMER: u64 = 1 << 7;
+/// The result is likely to come sooner than a sleep and a wake-up would take.
+const IMMINENT: u64 = 1 << 8;
+const CANCEL_ON_DROP: u64 = 1 << 9;
+/// A ticket's slot has been reserved. Set with `CLAIMED`.
+const GRANTED: u64 = 1 << 10;
+
+const PLACE_SHIFT: u32 = 11;
+const KIND_SHIFT: u32 = 13;
+const ID_SHIFT: u32 = 15;
+
+/// Where an unclaimed job waits. It changes only under its pool's lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// In arrival order, in the intake or the queue.
+    Fifo,
+    /// In priority order.
+    Ranked,
+    /// Behind an earlier job with its key.
+    Held,
+    /// Outside the queue, waiting for room.
+    Line,
+}
+
+/// What a cell stands for. It never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A closure with a `Task`.
+    Awaited,
+    /// A closure whose result nobody wants.
+    Detached,
+    /// A place in a pool's line. Its value is a reserved slot.
+    Ticket,
+    /// A result that comes from outside any queue. It is claimed from the start.
+    Promised,
+}
+
+/// Why a job was given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Abort {
+    Cancelled,
+    TimedOut,
+}
+
+/// Which endings are worth a wake-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interest {
+    Any,
+    /// The waiter is also waiting for something else, and will pick a value up after that.
+    Error,
+}
+
+pub(super) struct State(AtomicU64);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Snapshot(u64);
+
+impl State {
+    #[inline]
+    pub(super) fn new(id: u64, kind: Kind) -> Self {
+        let flags = if kind == Kind::Promised { CLAIMED | OWN_TIMER } else { 0 };
+        Self(AtomicU64::new(id << ID_SHIFT | (kind as u64) << KIND_SHIFT | flags))
+    }
+
+    /// Acquire: pairs with `finish` and `abort`, so that whoever sees a result also sees that
+    /// the pool has freed the job's place.
+    #[inline]
+    pub(super) fn load(&self) -> Snapshot {
+        Snapshot(self.0.load(Ordering::Acquire))
+    }
+
+    #[inline]
+    fn set(&self, bits: u64) -> Snapshot {
+        Snapshot(self.0.fetch_or(bits, Ordering::AcqRel))
+    }
+
+    /// Returns where the job was, or `None` if it was claimed already.
+    #[inline]
+    pub(super) fn claim(&self) -> Option<Place> {
+        self.set(CLAIMED).place()
+    }
+
+    pub(super) fn grant(&self) {
+        self.set(CLAIMED | GRANTED);
+    }
+
+    pub(super) fn unclaim(&self) {
+        self.0.fetch_and(!CLAIMED, Ordering::AcqRel);
+    }
+
+    pub(super) fn relocate(&self, from: Place, to: Place) {
+        let before = self.0.fetch_xor((from as u64 ^ to as u64) << PLACE_SHIFT, Ordering::AcqRel);
+        debug_assert_eq!(Snapshot(before).place(), Some(from), "a job moved from where it was not");
+    }
+
+    /// Publishes the result. Returns the state before.
+    #[inline]
+    pub(super) fn finish(&self) -> Snapshot {
+        self.set(DONE)
+    }
+
+    /// Returns the state before, or `None` if the job was resolved already.
+    pub(super) fn abort(&self, why: Abort) -> Option<Snapshot> {
+        let bit = match why {
+            Abort::Cancelled => CANCELLED,
+            Abort::TimedOut => TIMED_OUT,
+        };
+        let unresolved = |word| (word & RESOLVED == 0).then_some(word | bit);
+        self.0.fetch_update(Ordering::AcqRel, Ordering::Acquire, unresolved).ok().map(Snapshot)
+    }
+
+    /// Call after storing the waker. If the job is resolved by now, nobody will use that waker.
+    #[inline]
+    pub(super) fn request_wake(&self, interest: Interest) -> Snapshot {
+        self.set(match interest {
+            Interest::Any => WAKE_ON_VALUE | WAKE_ON_ERROR,
+            Interest::Error => WAKE_ON_ERROR,
+        })
+    }
+
+    /// Call after storing the deadline. Of this and `give_own_timer`, the second sets the timer.
+    #[inline]
+    pub(super) fn note_deadline(&self) -> Snapshot {
+        Snapshot(self.set(HAS_DEADLINE).0 | HAS_DEADLINE)
+    }
+
+    /// Returns whether the caller must set the timer.
+    pub(super) fn give_own_timer(&self) -> bool {
+        self.set(OWN_TIMER).0 & (OWN_TIMER | HAS_DEADLINE | RESOLVED) == HAS_DEADLINE
+    }
+
+    #[inline]
+    pub(super) fn mark_imminent(&self) {
+        self.set(IMMINENT);
+    }
+
+    pub(super) fn mark_cancel_on_drop(&self) {
+        self.set(CANCEL_ON_DROP);
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn id(self) -> u64 {
+        self.0 >> ID_SHIFT
+    }
+
+    #[inline]
+    pub(crate) fn kind(self) -> Kind {
+        [Kind::Awaited, Kind::Detached, Kind::Ticket, Kind::Promised][(self.0 >> KIND_SHIFT & 3) as usize]
+    }
+
+    /// `None` once the job is claimed.
+    #[inline]
+    pub(crate) fn place(self) -> Option<Place> {
+        let place = [Place::Fifo, Place::Ranked, Place::Held, Place::Line][(self.0 >> PLACE_SHIFT & 3) as usize];
+        (self.0 & CLAIMED == 0).then_some(place)
+    }
+
+    pub(crate) fn is_granted(self) -> bool {
+        self.0 & GRANTED != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_resolved(self) -> bool {
+        self.0 & RESOLVED != 0
+    }
+
+    #[inline]
+    pub(crate) fn aborted(self) -> Option<Abort> {
+        match self.0 & ABORTED {
+            0 => None,
+            CANCELLED => Some(Abort::Cancelled),
+            _ => Some(Abort::TimedOut),
+        }
+    }
+
+    #[inline]
+    pub(super) fn wants_wake(self, is_error: bool) -> bool {
+        self.0 & if is_error { WAKE_ON_ERROR } else { WAKE_ON_VALUE } != 0
+    }
+
+    #[inline]
+    pub(super) fn has_timer(self) -> bool {
+        self.0 & (OWN_TIMER | HAS_DEADLINE) == OWN_TIMER | HAS_DEADLINE
+    }
+
+    /// True until the first wait: after one, the result was not imminent.
+    #[inline]
+    pub(super) fn is_imminent(self) -> bool {
+        self.0 & (IMMINENT | WAKE_ON_ERROR) == IMMINENT
+    }
+
+    #[inline]
+    pub(super) fn cancels_on_drop(self) -> bool {
+        self.0 & CANCEL_ON_DROP != 0
+    }
+}
