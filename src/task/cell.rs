@@ -118,7 +118,6 @@ impl<W: Work> Content<W> {
     }
 }
 
-#[expect(private_interfaces)]
 impl<W: Work, X: Extras> Body for Cell<W, X> {
     fn extras(&self) -> &dyn Extras {
         &self.extras
