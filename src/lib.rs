@@ -31,6 +31,8 @@ mod rt;
 mod sync;
 mod task;
 mod unwind;
+#[cfg(feature = "web")]
+pub mod web;
 
 pub use combinators::{
     AllOf, AllSettled, AnyOf, Inputs, Timeout, UniformInputs, all_of, all_settled, any_of, first_success,

@@ -1,0 +1,181 @@
+//! Who is in flight, and who is next.
+//!
+//! A request holds one [`Place`] from its arrival to its end. Whether that place is in the line or
+//! in flight is known only under the lock, so a request that leaves just as its turn comes passes
+//! the turn on. A freed place goes straight to the head of the line: nobody waits while there is
+//! room, and so no newcomer can overtake.
+//!
+//! tokio's `Semaphore` would not do: it cannot bound its line, nor shrink below the permits in use.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::{LimitError, LimitSettings};
+
+/// A [`RequestLimit`](super::RequestLimit) at one instant.
+///
+/// Every request that has arrived is in exactly one count, `largest_in_flight` aside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LimitStats {
+    /// Requests being served, with those whose [`Permit`](super::Permit) has outlived them.
+    pub in_flight: usize,
+    /// Requests waiting for their turn.
+    pub waiting: usize,
+    /// The most requests that have been in flight at once.
+    pub largest_in_flight: usize,
+    /// Requests that were in flight and have ended, in any way.
+    pub completed: u64,
+    /// Requests refused because the line was full.
+    pub rejected: u64,
+    /// Requests refused because they had waited for `max_wait`.
+    pub timed_out: u64,
+    /// Requests dropped while they waited, as when the client disconnects.
+    pub cancelled: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Gate {
+    state: Mutex<State>,
+    /// Makes changes take turns, without running the user's closure under `state`.
+    reconfiguring: Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    settings: LimitSettings,
+    stats: LimitStats,
+    /// By ticket, which is arrival order.
+    line: BTreeMap<u64, oneshot::Sender<()>>,
+    next_ticket: u64,
+}
+
+pub(super) enum Arrival {
+    Admitted(Place),
+    Waiting { place: Place, turn: oneshot::Receiver<()>, deadline: Option<Instant> },
+    Rejected,
+}
+
+impl Gate {
+    pub(super) fn settings(&self) -> LimitSettings {
+        lock(&self.state).settings
+    }
+
+    pub(super) fn stats(&self) -> LimitStats {
+        let state = lock(&self.state);
+        LimitStats { waiting: state.line.len(), ..state.stats }
+    }
+
+    pub(super) fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), LimitError> {
+        let _one_at_a_time = lock(&self.reconfiguring);
+        let settings = change(self.settings());
+        settings.validate()?;
+        self.update(|state| state.settings = settings);
+        Ok(())
+    }
+
+    pub(super) fn arrive(self: &Arc<Self>) -> Arrival {
+        let mut state = lock(&self.state);
+        let ticket = state.next_ticket;
+        state.next_ticket += 1;
+        let place = || Place { gate: self.clone(), ticket: Some(ticket) };
+        if state.has_room() {
+            state.admit();
+            Arrival::Admitted(place())
+        } else if state.line.len() < state.settings.get_max_waiting() {
+            let (call, turn) = oneshot::channel();
+            state.line.insert(ticket, call);
+            let deadline = state.settings.get_max_wait().map(|max_wait| Instant::now() + max_wait);
+            Arrival::Waiting { place: place(), turn, deadline }
+        } else {
+            state.stats.rejected += 1;
+            Arrival::Rejected
+        }
+    }
+
+    /// Makes a change, then fills whatever room there is from the line.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.state);
+        let output = change(&mut state);
+        let admitted: Vec<_> = std::iter::from_fn(|| state.admit_next()).collect();
+        drop(state);
+        for call in admitted {
+            // A request that has just gone frees its place when it drops it.
+            let _ = call.send(());
+        }
+        output
+    }
+}
+
+impl State {
+    fn has_room(&self) -> bool {
+        self.stats.in_flight < self.settings.get_max_in_flight()
+    }
+
+    fn admit(&mut self) {
+        self.stats.in_flight += 1;
+        self.stats.largest_in_flight = self.stats.largest_in_flight.max(self.stats.in_flight);
+    }
+
+    fn admit_next(&mut self) -> Option<oneshot::Sender<()>> {
+        if !self.has_room() {
+            return None;
+        }
+        let (_, call) = self.line.pop_first()?;
+        self.admit();
+        Some(call)
+    }
+}
+
+/// A request's place, in the line or in flight. Dropping it gives it up.
+pub(super) struct Place {
+    gate: Arc<Gate>,
+    /// `None` once it has timed out.
+    ticket: Option<u64>,
+}
+
+impl Place {
+    pub(super) fn is_at(&self, gate: &Arc<Gate>) -> bool {
+        Arc::ptr_eq(&self.gate, gate)
+    }
+
+    pub(super) fn retry_after(&self) -> Duration {
+        self.gate.settings().get_retry_after()
+    }
+
+    /// Leaves the line. False if its turn came first, and it is in flight.
+    pub(super) fn time_out(&mut self) -> bool {
+        let Some(ticket) = self.ticket else { return true };
+        let call = self.gate.update(|state| state.line.remove(&ticket).inspect(|_| state.stats.timed_out += 1));
+        if call.is_some() {
+            self.ticket = None;
+        }
+        call.is_some()
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let Some(ticket) = self.ticket else { return };
+        // Dropping a sender wakes its receiver, which must not happen under the lock.
+        let _call = self.gate.update(|state| {
+            let call = state.line.remove(&ticket);
+            if call.is_some() {
+                state.stats.cancelled += 1;
+            } else {
+                state.stats.in_flight -= 1;
+                state.stats.completed += 1;
+            }
+            call
+        });
+    }
+}
+
+/// Only the user's closure in `reconfigure` can panic under a lock, and it leaves nothing half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
