@@ -25,9 +25,11 @@
 
 mod clock;
 mod combinators;
+mod executor;
 mod id;
 mod pool;
 mod rt;
+mod schedule;
 mod sync;
 mod task;
 mod unwind;
@@ -35,12 +37,15 @@ mod unwind;
 pub mod web;
 
 pub use combinators::{
-    AllOf, AllSettled, AnyOf, Inputs, Timeout, UniformInputs, all_of, all_settled, any_of, first_success,
+    AllOf, AllSettled, AnyOf, AsCompleted, Inputs, Map, MapBlocking, Promise, SharedTask, StageExt, Timeout,
+    UniformInputs, all_of, all_settled, any_of, as_completed, completed, first_success, promise,
 };
+pub use executor::{Callable, ErasedValue, ExecutorService, InlineExecutor};
 pub use pool::{
     Builder, Histogram, JobBuilder, Pool, Queue, Refused, RejectedJob, Rejection, RejectionHandler, RunState, Settings,
     SettingsError, ShutdownReport, Stats,
 };
 #[cfg(corepool_loom)]
 pub use rt::model;
+pub use schedule::{Delay, Repeat};
 pub use task::{Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled};

@@ -1,12 +1,25 @@
 //! Timeouts, groups and dependent stages.
 
+mod as_completed;
+pub(crate) mod chain;
+mod ext;
 mod group;
 mod inputs;
+mod invoke;
+mod map;
+mod promise;
+mod shared;
 mod timeout;
+mod wake_list;
 mod watch;
 
+pub use as_completed::{AsCompleted, as_completed};
+pub use ext::StageExt;
 pub use group::{AllOf, AllSettled, AnyOf, all_of, all_settled, any_of, first_success};
 pub use inputs::{Inputs, UniformInputs};
+pub use map::{Map, MapBlocking};
+pub use promise::{Promise, completed, promise};
+pub use shared::SharedTask;
 pub use timeout::Timeout;
 
 use crate::task::{Abort, Stage, Task, abort_all};
@@ -27,7 +40,7 @@ macro_rules! stage_methods {
             /// never does. Under overload, a job that can no longer finish in time ends early.
             #[inline]
             pub fn or_timeout(self, timeout: std::time::Duration) -> $crate::Timeout<Self> {
-                $crate::Timeout::new(self, timeout, None)
+                $crate::Timeout::new(self, $crate::clock::after(timeout), None)
             }
 
             /// Like [`or_timeout`](Self::or_timeout), but gives `value` instead of timing out.
@@ -36,7 +49,7 @@ macro_rules! stage_methods {
             /// [`max_wait`](crate::Settings::max_wait). Other errors pass through.
             #[inline]
             pub fn complete_on_timeout(self, value: $value, timeout: std::time::Duration) -> $crate::Timeout<Self> {
-                $crate::Timeout::new(self, timeout, Some(value))
+                $crate::Timeout::new(self, $crate::clock::after(timeout), Some(value))
             }
 
             /// Blocks the thread until the result comes. It needs no runtime; async code should await.

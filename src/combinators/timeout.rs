@@ -24,8 +24,7 @@ pub struct Timeout<S: Stage> {
 
 impl<S: Stage> Timeout<S> {
     #[inline]
-    pub(super) fn new(input: S, timeout: Duration, fallback: Option<S::Value>) -> Self {
-        let deadline = clock::after(timeout);
+    pub(super) fn new(input: S, deadline: Nanos, fallback: Option<S::Value>) -> Self {
         input.for_each_job(&mut |job| job.limit(deadline));
         Self { input, deadline, fallback }
     }

@@ -1,11 +1,10 @@
 //! Polls many inputs, in time that is linear in their number and with few wake-ups.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::Poll;
 
 use super::inputs::Slots;
-use crate::sync::Mutex;
+use super::wake_list::WakeList;
 use crate::task::{Abort, Interest, JobRef, Poller, abort_all};
 
 /// A wake-up repolls at most this many inputs.
@@ -26,56 +25,19 @@ pub(super) struct Watch<S: Slots> {
     stop: Stop,
     pending: usize,
     /// Only for more than one chunk.
-    chunks: Option<Box<Chunks>>,
-}
-
-struct Chunks {
-    wakers: Vec<Waker>,
-    woken: Arc<Mutex<Woken>>,
-}
-
-struct Woken {
-    chunks: Vec<usize>,
-    is_listed: Vec<bool>,
-    parent: Option<Waker>,
-}
-
-struct ChunkWaker(usize, Arc<Mutex<Woken>>);
-
-impl Wake for ChunkWaker {
-    fn wake(self: Arc<Self>) {
-        let mut woken = self.1.lock();
-        if !std::mem::replace(&mut woken.is_listed[self.0], true) {
-            woken.chunks.push(self.0);
-        }
-        let parent = woken.parent.take();
-        drop(woken);
-        parent.into_iter().for_each(Waker::wake);
-    }
-}
-
-impl Chunks {
-    fn new(count: usize) -> Box<Self> {
-        let woken = Woken { chunks: (0..count).collect(), is_listed: vec![true; count], parent: None };
-        let woken = Arc::new(Mutex::new(woken));
-        let wakers = (0..count).map(|chunk| Arc::new(ChunkWaker(chunk, woken.clone())).into()).collect();
-        Box::new(Self { wakers, woken })
-    }
-
-    fn take_woken(&self, parent: &Waker) -> Vec<usize> {
-        let parent = parent.clone();
-        let woken = &mut *self.woken.lock();
-        woken.parent = Some(parent);
-        woken.chunks.iter().for_each(|&chunk| woken.is_listed[chunk] = false);
-        std::mem::take(&mut woken.chunks)
-    }
+    chunks: Option<Box<WakeList>>,
 }
 
 impl<S: Slots> Watch<S> {
     #[inline]
     pub(super) fn new(slots: S, stop: Stop) -> Self {
         let pending = slots.len();
-        Self { slots, stop, pending, chunks: (pending > CHUNK).then(|| Chunks::new(pending.div_ceil(CHUNK))) }
+        Self {
+            slots,
+            stop,
+            pending,
+            chunks: (pending > CHUNK).then(|| Box::new(WakeList::new(pending.div_ceil(CHUNK)))),
+        }
     }
 
     /// Gives the index of the input that stopped the group, or `None` if they all ended.
@@ -97,10 +59,10 @@ impl<S: Slots> Watch<S> {
         Poll::Ready(stopper)
     }
 
-    fn poll_chunks(&mut self, chunks: &Chunks, outer: &mut Poller<'_>) -> Option<usize> {
+    fn poll_chunks(&mut self, chunks: &WakeList, outer: &mut Poller<'_>) -> Option<usize> {
         chunks.take_woken(outer.waker).into_iter().find_map(|chunk| {
             // A chunk is repolled only when woken, so it cannot leave its values to a later poll.
-            let mut poller = Poller { waker: &chunks.wakers[chunk], interest: Interest::Any, ..*outer };
+            let mut poller = Poller { waker: chunks.waker(chunk), interest: Interest::Any, ..*outer };
             let stopper = self.poll_range(chunk * CHUNK..self.slots.len().min((chunk + 1) * CHUNK), &mut poller);
             outer.limit_reached = poller.limit_reached;
             stopper

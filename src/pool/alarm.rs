@@ -36,8 +36,8 @@ impl Shared {
             pool.take_over_budget()
         });
         need_timers.iter().for_each(|job| job.set_timer());
-        if !over_budget.is_empty() {
-            super::chores::run(move || over_budget.iter().for_each(|job| job.fail(Error::TimedOut)));
+        if let Some(first) = over_budget.first().cloned() {
+            super::chores::run_for(&first, move || over_budget.iter().for_each(|job| job.fail(Error::TimedOut)));
         }
     }
 }

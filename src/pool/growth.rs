@@ -5,7 +5,7 @@ use super::state::{Duty, Locked};
 use super::{RunState, Shared, worker};
 use crate::clock::{self, MILLISECOND, Nanos};
 use crate::rt;
-use crate::task::{JobRef, Kind, RejectReason};
+use crate::task::{Error, JobRef, Kind, RejectReason};
 
 /// After a refusal the pool stops growing for a pause, which doubles while refusals go on.
 const FIRST_PAUSE: Nanos = 10 * MILLISECOND;
@@ -112,6 +112,10 @@ impl Shared {
             });
             tracing::error!(pool = &*self.name, cause, "the OS refused a worker thread");
         })
+    }
+
+    pub(crate) fn no_thread(&self, cause: &str) -> Error {
+        self.update(|pool| pool.rejection(RejectReason::NoThread(cause.into())))
     }
 
     /// Starts one missing core worker. Returns whether it did.

@@ -136,7 +136,8 @@ submitters! {
     /// Hands `f` back if the pool is full or shut down. A discard policy is not an error.
     fn execute<F>(job, f: F) -> Result<(), Refused<F>>
     where [F: FnOnce() + Send + 'static] {
-        job.pool.shared().execute(job.draft, f)
+        let pool = job.pool.shared();
+        pool.execute(job.draft, pool.origin(), f)
     }
 
     /// Waits for room, first come first served, then starts `f`. The rejection policy does not apply.

@@ -285,7 +285,7 @@ pub struct SettingsError {
 }
 
 impl SettingsError {
-    pub(super) fn new(setting: &'static str, problem: impl Into<String>) -> Self {
+    pub(crate) fn new(setting: &'static str, problem: impl Into<String>) -> Self {
         Self { setting, problem: problem.into() }
     }
 

@@ -82,6 +82,10 @@ impl Shared {
         })
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     pub(crate) fn arc(&self) -> Arc<Self> {
         self.me.upgrade().expect("a pool is only ever reached through its `Arc`")
     }
@@ -127,7 +131,7 @@ impl Owner for Shared {
     }
 
     fn expire(&self, job: JobRef) {
-        chores::run(move || job.abort(Abort::TimedOut));
+        chores::run_for(&job.clone(), move || job.abort(Abort::TimedOut));
     }
 
     fn set_alarm(&self, at: Nanos) {

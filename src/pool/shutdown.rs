@@ -1,5 +1,6 @@
 //! Ending a pool.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::task::{self, Error, JobInfo};
 pub(crate) trait Booking: Send + Sync {
     /// Called once, without the lock. It may end itself, or stay and delay termination.
     fn pool_shut_down(self: Arc<Self>);
-    /// It must end. Returns itself if it was waiting for its time.
+    /// It must end. Returns itself and when it is due, unless it has made its last run.
     fn pool_stopped(self: Arc<Self>) -> Option<(clock::Nanos, JobInfo)>;
 }
 
@@ -125,6 +126,8 @@ impl Shared {
             pool.bookings.values().cloned().collect::<Vec<_>>()
         });
         let mut scheduled: Vec<_> = bookings.into_iter().filter_map(Booking::pool_stopped).collect();
+        let listed: HashSet<_> = report.unstarted.iter().chain(&report.running).map(JobInfo::id).collect();
+        scheduled.retain(|(_, job)| !listed.contains(&job.id()));
         scheduled.sort_by_key(|(due, _)| *due);
         report.unstarted.extend(scheduled.into_iter().map(|(_, job)| job));
         report

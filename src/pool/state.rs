@@ -221,7 +221,7 @@ impl Shared {
             Duty::Unpark(parker) => parker.unpark(),
             Duty::StartThread(id) => drop(self.start_thread(id)),
             Duty::Deliver(job) => job.deliver(),
-            Duty::Grant(ticket) => drop(ticket.complete(Ok(()))),
+            Duty::Grant(ticket) => _ = ticket.complete(Ok(())),
             Duty::Fail(job, error) => job.fail(error),
             Duty::StartWatch => self.start_watch(),
             Duty::SetAlarm(at) => self.set_alarm(at),

@@ -53,9 +53,14 @@ impl Shared {
     }
 
     #[inline]
-    pub(crate) fn execute<F: FnOnce() + Send + 'static>(&self, draft: Draft, closure: F) -> Result<(), Refused<F>> {
+    pub(crate) fn execute<F: FnOnce() + Send + 'static>(
+        &self,
+        draft: Draft,
+        origin: Arc<Origin>,
+        closure: F,
+    ) -> Result<(), Refused<F>> {
         let has_key = draft.options.key.is_some();
-        let job = draft.build(Plain(closure), Kind::Detached, self.origin());
+        let job = draft.build(Plain(closure), Kind::Detached, origin);
         self.offer(&job, has_key).map_err(|error| Refused::new(error, job.take_closure()))
     }
 

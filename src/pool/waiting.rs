@@ -19,30 +19,43 @@ impl Shared {
     pub(super) async fn submit<W: Work>(&self, draft: Draft, work: W, give_up_at: Nanos) -> Submitted<W> {
         let give_up_at = give_up_at.min(draft.deadline);
         let mut job = draft.build(work, Kind::Awaited, self.origin());
-        let mut entered = self.enter_in_turn(&job);
-        while entered == Ok(false) {
-            let mut ticket = Ticket::take(self, &job);
-            let answer = timer::within(give_up_at, &mut ticket.task).await;
-            entered = ticket.redeem(answer, &mut job);
-        }
+        let entered = self.wait_to_enter(&mut job, give_up_at).await;
         conclude::<W>(job, entered)
+    }
+
+    /// On `Err` the job is untouched.
+    pub(crate) async fn wait_to_enter(&self, job: &mut JobRef, give_up_at: Nanos) -> Result<(), Error> {
+        let mut has_entered = self.enter_in_turn(job)?;
+        while !has_entered {
+            let mut ticket = Ticket::take(self, job);
+            let answer = timer::within(give_up_at, &mut ticket.task).await;
+            has_entered = ticket.redeem(answer, job)?;
+        }
+        Ok(())
     }
 
     pub(super) fn submit_blocking<W: Work>(&self, draft: Draft, work: W, give_up_at: Nanos) -> Submitted<W> {
         let give_up_at = give_up_at.min(draft.deadline);
         let mut job = draft.build(work, Kind::Awaited, self.origin());
-        let mut entered = self.enter_in_turn(&job);
-        while entered == Ok(false) {
-            entered = self.avoid_blocking(&job).unwrap_or_else(|| {
-                let mut ticket = Ticket::take(self, &job);
-                let answer = task::block_on(give_up_at, &mut ticket.task);
-                ticket.redeem(answer, &mut job)
-            });
-        }
+        let entered = self.block_to_enter(&mut job, give_up_at);
         conclude::<W>(job, entered)
     }
 
-    fn enter_in_turn(&self, job: &JobRef) -> Result<bool, Error> {
+    /// On `Err` the job is untouched.
+    pub(crate) fn block_to_enter(&self, job: &mut JobRef, give_up_at: Nanos) -> Result<(), Error> {
+        let mut has_entered = self.enter_in_turn(job)?;
+        while !has_entered {
+            has_entered = self.avoid_blocking(job).unwrap_or_else(|| {
+                let mut ticket = Ticket::take(self, job);
+                let answer = task::block_on(give_up_at, &mut ticket.task);
+                ticket.redeem(answer, job)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gives false, with the job untouched, if it would have to wait.
+    pub(crate) fn enter_in_turn(&self, job: &JobRef) -> Result<bool, Error> {
         if job.options().key.is_none() && self.enter_fast(job) { Ok(true) } else { self.enter(job, Entry::Turn, false) }
     }
 
@@ -68,9 +81,9 @@ impl Shared {
     }
 }
 
-fn conclude<W: Work>(job: JobRef, entered: Result<bool, Error>) -> Submitted<W> {
+fn conclude<W: Work>(job: JobRef, entered: Result<(), Error>) -> Submitted<W> {
     match entered {
-        Ok(_) => Ok(Task::new(job)),
+        Ok(()) => Ok(Task::new(job)),
         Err(error) => Err(Refused::new(error, job.take_closure())),
     }
 }

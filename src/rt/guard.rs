@@ -102,8 +102,12 @@ impl Host {
 
     /// Whether the runtime still runs tasks. If so, it is guarded for a moment.
     pub(crate) fn is_alive(self: &Arc<Self>) -> bool {
-        self.job_submitted();
-        !self.guard.duty.lock().closed
+        let is_open = || !self.guard.duty.lock().closed;
+        // Only posting a guard shows whether a runtime has gone.
+        is_open() && {
+            self.job_submitted();
+            is_open()
+        }
     }
 
     /// On a test clock, keeps time still until the result in hand has woken its task.

@@ -16,6 +16,15 @@ use crate::{id, unwind};
 /// The line of user code that submitted a job.
 pub(crate) type Site = &'static Location<'static>;
 
+/// Why the jobs behind a stage are wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// To cancel them or give them a deadline. That stops at a shared result, which others need.
+    Control,
+    /// To run them for a blocked `join`.
+    Help,
+}
+
 /// What only some jobs carry. A plain job has `()`, and pays nothing.
 pub(crate) trait Extras: Send + Sync + 'static {
     fn options(&self) -> &Options {
@@ -23,7 +32,7 @@ pub(crate) trait Extras: Send + Sync + 'static {
     }
 
     /// Appends the jobs that this one is waiting for.
-    fn upstream(&self, _into: &mut Vec<JobRef>) {}
+    fn upstream(&self, _reach: Reach, _into: &mut Vec<JobRef>) {}
 
     /// The job was cancelled or timed out.
     fn aborted(&self) {}

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use super::{Job, JobRef, walk_upstream};
+use super::{Job, JobRef, Reach, walk_upstream};
 use crate::clock::{NEVER, Nanos};
 use crate::rt::timer::{self, Key};
 use crate::sync::Ordering;
@@ -30,7 +30,7 @@ impl Job {
     /// Brings forward the deadline of this job and of all that it is waiting for.
     #[inline]
     pub(crate) fn limit(self: &Arc<Self>, deadline: Nanos) {
-        walk_upstream(self, |job| job.limit_alone(deadline));
+        walk_upstream(self, Reach::Control, |job| job.limit_alone(deadline));
     }
 
     #[inline]

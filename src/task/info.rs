@@ -14,14 +14,16 @@ pub(crate) struct Options {
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) priority: i32,
     pub(crate) key: Option<u64>,
+    /// For one run of a schedule, the schedule's id.
+    pub(crate) known_as: Option<JobId>,
 }
 
 impl Options {
-    pub(crate) const NONE: Self = Self { name: None, priority: 0, key: None };
+    pub(crate) const NONE: Self = Self { name: None, priority: 0, key: None, known_as: None };
 
     #[inline]
     pub(crate) fn is_none(&self) -> bool {
-        self.name.is_none() && self.priority == 0 && self.key.is_none()
+        self.name.is_none() && self.priority == 0 && self.key.is_none() && self.known_as.is_none()
     }
 }
 
@@ -42,7 +44,7 @@ pub struct JobInfo(pub(crate) JobRef);
 impl JobInfo {
     /// The same as its [`Task::id`](crate::Task::id).
     pub fn id(&self) -> JobId {
-        JobId(self.0.state().id())
+        self.0.options().known_as.unwrap_or(JobId(self.0.state().id()))
     }
 
     /// The name that it was given with [`JobBuilder::name`](crate::JobBuilder::name).

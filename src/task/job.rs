@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::state::{Snapshot, State};
-use super::{Abort, Error, Extras, Options, Origin, Outcome, Place, Site, current};
+use super::{Abort, Error, Extras, Options, Origin, Outcome, Place, Reach, Site, current};
 use crate::clock::{NEVER, Nanos};
 use crate::sync::AtomicU64;
 use crate::unwind;
@@ -214,15 +214,15 @@ impl Job {
 /// Visits `job`, and the jobs behind each one for which `visit` returns true. It loops instead of
 /// recursing, because a chain of stages can be any length.
 #[inline]
-pub(crate) fn walk_upstream(job: &JobRef, mut visit: impl FnMut(&JobRef) -> bool) {
+pub(crate) fn walk_upstream(job: &JobRef, reach: Reach, mut visit: impl FnMut(&JobRef) -> bool) {
     if !visit(job) || job.state().kind() != super::Kind::Promised {
         return;
     }
     let mut behind = Vec::new();
-    job.body.extras().upstream(&mut behind);
+    job.body.extras().upstream(reach, &mut behind);
     while let Some(job) = behind.pop() {
         if visit(&job) {
-            job.body.extras().upstream(&mut behind);
+            job.body.extras().upstream(reach, &mut behind);
         }
     }
 }
@@ -235,7 +235,7 @@ pub(crate) fn abort_all(job: &JobRef, why: Abort) {
         if !job.state().is_resolved() {
             // Stages go before their inputs, so that none reacts to its input's abort. An aborted
             // stage lets go of its links, so read them first; it aborts any that it adds later.
-            job.body.extras().upstream(&mut behind);
+            job.body.extras().upstream(Reach::Control, &mut behind);
             job.abort(why);
         }
         next = behind.pop();

@@ -30,7 +30,7 @@ pub use handle::Task;
 pub use info::{JobId, JobInfo, Outcome};
 pub use stage::Stage;
 
-pub(crate) use cell::{Extras, Site};
+pub(crate) use cell::{Cell, Extras, Reach, Site};
 pub(crate) use current::{in_job, is_running_here};
 pub(crate) use info::Options;
 pub(crate) use job::{Job, JobRef, abort_all, walk_upstream};

@@ -1,10 +1,11 @@
 //! Blocking the calling thread until a result comes.
 
+use std::collections::HashSet;
 use std::future::Future;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::{Help, JobRef, Kind, Poller, Stage, in_job, walk_upstream};
+use super::{Help, JobRef, Kind, Poller, Reach, Stage, in_job, walk_upstream};
 use crate::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::sync::{AtomicBool, Ordering, Parker, per_thread};
 
@@ -110,20 +111,21 @@ impl Helper {
         self.search_at = NEVER;
         self.patience = SLOWEST_LOOK.min(self.patience * 2);
         let is_job = in_job();
-        let mut may_submit_more = false;
+        // Shared results can lead to one stage by many paths.
+        let mut stages = HashSet::new();
         stage.for_each_job(&mut |job| {
-            walk_upstream(job, |job| {
+            walk_upstream(job, Reach::Help, |job| {
                 let state = job.state();
-                may_submit_more |= state.kind() == Kind::Promised;
                 // A thread that is not a worker only ever runs a job that is waiting for room.
                 if state.place().is_some_and(|place| is_job || place == super::Place::Line) {
                     self.candidates.push(job.clone());
                 }
-                !state.is_resolved()
+                state.kind() == Kind::Promised && !state.is_resolved() && stages.insert(state.id())
             });
         });
         self.candidates.reverse();
-        if is_job && may_submit_more {
+        // A stage may submit more jobs later.
+        if is_job && !stages.is_empty() {
             self.search_again();
         }
     }

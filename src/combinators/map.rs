@@ -1,0 +1,224 @@
+//! A bounded parallel map that keeps its input's order.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+use pin_project::pin_project;
+
+use crate::pool::{Draft, JobBuilder, Pool, submitters};
+use crate::task::{Error, JobRef, Kind, Plain, Task};
+
+/// The default window is this many items per worker, and enough to hand tiny ones over in batches.
+const PER_WORKER: usize = 4;
+const SMALLEST_DEFAULT: usize = 256;
+
+submitters! {
+    /// Applies `f` to each item on the pool, and gives the results as a stream, in input order.
+    ///
+    /// Only a [window](Map::window) of items is in flight, so memory stays flat however many there
+    /// are. It waits for room instead of being rejected. It starts jobs only while it is polled, and
+    /// dropping it cancels those in flight.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use futures::TryStreamExt;
+    ///
+    /// # let pool = corepool::Pool::builder("docs").build()?;
+    /// let squares: Vec<u64> = pool.map(1..=4, |n| n * n).try_collect().await?;
+    /// assert_eq!(squares, [1, 4, 9, 16]);
+    /// # Ok(()) }
+    /// ```
+    fn map<I, F, T>(job, items: I, f: F) -> Map<impl Stream<Item = I::Item> + Unpin + use<I, F, T>, F, T>
+    where [I: IntoIterator<Item: Send + 'static>, F: Fn(I::Item) -> T + Send + Sync + 'static, T: Send + 'static] {
+        job.map_stream(Ready(items.into_iter()), f)
+    }
+
+    /// Like [`map`](Pool::map), over a stream.
+    fn map_stream<S, F, T>(job, items: S, f: F) -> Map<S, F, T>
+    where [S: Stream<Item: Send + 'static>, F: Fn(S::Item) -> T + Send + Sync + 'static, T: Send + 'static] {
+        Map { items, window: Window::new(job, f), entering: None }
+    }
+
+    /// Like [`map`](Pool::map), but gives an iterator that blocks the thread.
+    fn map_blocking<I, F, T>(job, items: I, f: F) -> MapBlocking<I::IntoIter, F, T>
+    where [I: IntoIterator<Item: Send + 'static>, F: Fn(I::Item) -> T + Send + Sync + 'static, T: Send + 'static] {
+        MapBlocking { items: items.into_iter(), window: Window::new(job, f) }
+    }
+}
+
+struct Ready<I>(I);
+
+impl<I> Unpin for Ready<I> {}
+
+impl<I: Iterator> Stream for Ready<I> {
+    type Item = I::Item;
+
+    fn poll_next(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<I::Item>> {
+        Poll::Ready(self.0.next())
+    }
+}
+
+/// The jobs in flight, oldest first.
+struct Window<F, T> {
+    pool: Pool,
+    draft: Draft,
+    f: Arc<F>,
+    size: usize,
+    tasks: VecDeque<Task<T>>,
+    /// The next item's job, for which the pool had no room. The map joins the pool's line only once
+    /// it has nothing in flight: a slot reserved for it would sit unused while its reader is busy.
+    unplaced: Option<JobRef>,
+    is_exhausted: bool,
+}
+
+impl<F, T: Send + 'static> Window<F, T> {
+    fn new(job: JobBuilder<'_>, f: F) -> Self {
+        let size = SMALLEST_DEFAULT.max(PER_WORKER * job.pool.settings().get_max());
+        let (pool, draft) = (job.pool.clone(), job.draft);
+        Self { pool, draft, f: Arc::new(f), size, tasks: VecDeque::new(), unplaced: None, is_exhausted: false }
+    }
+
+    /// Starts jobs until the window or the pool is full, or `next` has no item ready.
+    fn fill<A: Send + 'static>(&mut self, mut next: impl FnMut() -> Poll<Option<A>>)
+    where
+        F: Fn(A) -> T + Send + Sync + 'static,
+    {
+        while self.tasks.len() < self.size && !self.is_exhausted {
+            let job = match self.unplaced.take() {
+                Some(mut job) => {
+                    job.restamp();
+                    job
+                }
+                None => {
+                    let Poll::Ready(item) = next() else { return };
+                    let Some(item) = item else { return self.is_exhausted = true };
+                    let f = self.f.clone();
+                    self.draft.clone().build(Plain(move || f(item)), Kind::Awaited, self.pool.shared().origin())
+                }
+            };
+            match self.pool.shared().enter_in_turn(&job) {
+                Ok(false) => return self.unplaced = Some(job),
+                entered => self.push(job, entered.map(drop)),
+            }
+        }
+    }
+
+    fn push(&mut self, job: JobRef, entered: Result<(), Error>) {
+        if let Err(error) = entered {
+            job.fail(error);
+        }
+        self.tasks.push_back(Task::new(job));
+    }
+
+    /// The job that must now wait for room, if there is nothing else to wait for.
+    fn take_stuck(&mut self) -> Option<JobRef> {
+        self.unplaced.take_if(|_| self.tasks.is_empty())
+    }
+}
+
+impl<F, T> Drop for Window<F, T> {
+    fn drop(&mut self) {
+        // Newest first, so that no worker freed here takes a job that is about to be cancelled.
+        self.tasks.iter().rev().for_each(|task| _ = task.cancel());
+    }
+}
+
+type Entering = Pin<Box<dyn Future<Output = (JobRef, Result<(), Error>)> + Send>>;
+
+/// The stream that [`Pool::map`] and [`Pool::map_stream`] return.
+#[pin_project]
+#[must_use = "a map starts no job until it is polled"]
+pub struct Map<S, F, T> {
+    #[pin]
+    items: S,
+    window: Window<F, T>,
+    entering: Option<Entering>,
+}
+
+impl<S, F, T> Stream for Map<S, F, T>
+where
+    S: Stream<Item: Send + 'static>,
+    F: Fn(S::Item) -> T + Send + Sync + 'static,
+    T: Send + 'static,
+{
+    type Item = Result<T, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let mut this = self.project();
+        loop {
+            if let Some(entering) = this.entering {
+                let (job, entered) = ready!(entering.as_mut().poll(cx));
+                *this.entering = None;
+                this.window.push(job, entered);
+            }
+            this.window.fill(|| this.items.as_mut().poll_next(cx));
+            let Some(mut job) = this.window.take_stuck() else { break };
+            let pool = this.window.pool.clone();
+            *this.entering = Some(Box::pin(async move {
+                let deadline = job.deadline();
+                let entered = pool.shared().wait_to_enter(&mut job, deadline).await;
+                (job, entered)
+            }));
+        }
+        let Some(oldest) = this.window.tasks.front_mut() else {
+            return if this.window.is_exhausted { Poll::Ready(None) } else { Poll::Pending };
+        };
+        let result = ready!(Pin::new(oldest).poll(cx));
+        this.window.tasks.pop_front();
+        Poll::Ready(Some(result))
+    }
+}
+
+/// The iterator that [`Pool::map_blocking`] returns.
+#[must_use = "a map starts no job until it is iterated"]
+pub struct MapBlocking<I, F, T> {
+    items: I,
+    window: Window<F, T>,
+}
+
+impl<I, F, T> Iterator for MapBlocking<I, F, T>
+where
+    I: Iterator<Item: Send + 'static>,
+    F: Fn(I::Item) -> T + Send + Sync + 'static,
+    T: Send + 'static,
+{
+    type Item = Result<T, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            self.window.fill(|| Poll::Ready(self.items.next()));
+            let Some(mut job) = self.window.take_stuck() else { return self.window.tasks.pop_front().map(Task::join) };
+            let deadline = job.deadline();
+            let entered = self.window.pool.shared().block_to_enter(&mut job, deadline);
+            self.window.push(job, entered);
+        }
+    }
+}
+
+macro_rules! windowed {
+    ($($map:ident),*) => {$(
+        impl<S, F, T> $map<S, F, T> {
+            /// The most items that are started and not yet read, at least one.
+            ///
+            /// The default is four for each of the pool's workers, and at least 256.
+            pub fn window(mut self, items: usize) -> Self {
+                self.window.size = items.max(1);
+                self
+            }
+        }
+
+        impl<S, F, T> fmt::Debug for $map<S, F, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let Window { pool, tasks, .. } = &self.window;
+                f.debug_struct(stringify!($map)).field("pool", pool).field("in_flight", &tasks.len()).finish()
+            }
+        }
+    )*};
+}
+
+windowed!(Map, MapBlocking);
