@@ -38,8 +38,3 @@ std::thread_local!(pub(crate) static MODEL_TIME: std::cell::Cell<Nanos> = const 
 pub(crate) fn now() -> Nanos {
     MODEL_TIME.get()
 }
-
-#[cfg(corepool_loom)]
-pub(crate) fn advance_to(instant: Nanos) {
-    MODEL_TIME.set(now().max(instant));
-}

@@ -74,7 +74,7 @@ impl<T> Deref for Padded<T> {
 }
 
 #[cfg(corepool_loom)]
-pub(crate) use modelled::{Parker, spin_until};
+pub(crate) use modelled::{Parker, spin_until, threads};
 #[cfg(not(corepool_loom))]
 pub(crate) use real::{Parker, spin_until};
 
@@ -130,43 +130,4 @@ mod real {
 }
 
 #[cfg(corepool_loom)]
-mod modelled {
-    use std::sync::Arc;
-
-    use loom::sync::{Condvar, Mutex};
-
-    use crate::clock::{self, NEVER, Nanos};
-
-    #[derive(Clone, Debug)]
-    pub(crate) struct Parker(Arc<(Mutex<bool>, Condvar)>);
-
-    impl Parker {
-        pub(crate) fn for_this_thread() -> Self {
-            Self(Arc::new((Mutex::new(false), Condvar::new())))
-        }
-
-        /// Loom has no timed wait, so a timed sleep moves the clock to its deadline. Loom then
-        /// tries that expiry at every point of the other threads' work.
-        pub(crate) fn park_until(&self, deadline: Nanos) {
-            if deadline != NEVER {
-                loom::thread::yield_now();
-            }
-            let mut token = self.0.0.lock().unwrap();
-            while deadline == NEVER && !*token {
-                token = self.0.1.wait(token).unwrap();
-            }
-            if !std::mem::take(&mut *token) {
-                clock::advance_to(deadline);
-            }
-        }
-
-        pub(crate) fn unpark(&self) {
-            *self.0.0.lock().unwrap() = true;
-            self.0.1.notify_one();
-        }
-    }
-
-    pub(crate) fn spin_until(_limit: Nanos, ready: impl Fn() -> bool) -> bool {
-        ready()
-    }
-}
+mod modelled;

@@ -11,7 +11,7 @@ mod thread;
 pub(crate) mod timer;
 
 #[cfg(corepool_loom)]
-pub(crate) use model::{Host, RuntimeId, cores, current_runtime, spawn_thread, spawn_thread as spawn_worker};
+pub(crate) use model::{Host, RuntimeId, cores, current_runtime, spawn_thread, spawn_worker};
 #[cfg(not(corepool_loom))]
 pub(crate) use {
     host::{Host, RuntimeId, current_runtime},

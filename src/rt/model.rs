@@ -1,54 +1,76 @@
 //! The surroundings under loom, and the models' controls over them.
 //!
-//! Threads are loom's, time moves only when a timed sleep ends or a model says so, and there is
-//! no tokio runtime. Everything else is the shipped code.
+//! Threads are loom's, and there is no tokio runtime. Time stands still while any thread can run,
+//! then jumps to the end of the earliest timed sleep. So a model must start threads with [`spawn`],
+//! and wait only through this crate.
 
-use std::cell::RefCell;
+use std::cell::Cell;
+use std::future::Future;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::{Tenant, timer};
-use crate::clock;
+use crate::clock::{self, NEVER};
+use crate::sync::{Parker, threads};
 
-#[derive(Default)]
-struct World {
-    threads: Vec<(String, loom::thread::JoinHandle<()>)>,
-    refusals: usize,
+// Loom runs all of a model's threads on one OS thread, so they share these.
+std::thread_local! {
+    static WORKER_REFUSALS: Cell<usize> = const { Cell::new(0) };
+    static TIMER_IS_REFUSED: Cell<bool> = const { Cell::new(false) };
 }
 
-// Loom runs all of a model's threads on one OS thread, so they share this.
-std::thread_local!(static WORLD: RefCell<World> = RefCell::default());
+const REFUSAL: &str = "refused by the model";
 
-/// Runs one execution of a model, then waits for every thread that the crate started in it. A
-/// worker that never exits shows up as a deadlock.
+/// Runs one execution of a model, then lets every timer fire and every thread end.
+///
+/// # Panics
+///
+/// If a thread would sleep for ever.
 pub fn run(model: impl FnOnce()) {
-    clock::MODEL_TIME.set(0);
-    WORLD.set(World::default());
+    WORKER_REFUSALS.set(0);
+    TIMER_IS_REFUSED.set(false);
+    threads::begin();
     model();
-    let is_timer = |name: &str| name == "corepool-timer";
-    let take = |timer: bool| {
-        WORLD.with_borrow_mut(|world| {
-            let index = world.threads.iter().position(|(name, _)| is_timer(name) == timer)?;
-            Some(world.threads.remove(index).1)
-        })
-    };
-    while let Some(worker) = take(false) {
-        worker.join().unwrap();
-    }
+    Parker::for_this_thread().park_until(NEVER - 1);
     timer::stop();
-    while let Some(thread) = take(true).or_else(|| take(false)) {
-        thread.join().unwrap();
-    }
+    threads::end();
 }
 
-/// Makes the next `count` thread starts fail.
-pub fn refuse_threads(count: usize) {
-    WORLD.with_borrow_mut(|world| world.refusals = count);
+/// Starts a thread of the model's own. Loom allows five in all, with workers and the timer thread.
+pub fn spawn(body: impl FnOnce() + Send + 'static) {
+    threads::spawn(body);
 }
 
-/// Moves the clock forward.
-pub fn advance(time: Duration) {
-    clock::advance_to(clock::after(time));
+/// Blocks the calling thread on `future`. Unlike `join`, it never runs a job.
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    crate::task::block_on(NEVER, future).expect("there is no deadline")
+}
+
+/// The time since this execution began.
+pub fn now() -> Duration {
+    Duration::from_nanos(clock::now())
+}
+
+/// Returns when `time` has passed. Threads whose sleeps end at the same instant race.
+///
+/// Time orders no memory: an atomic load after a sleep may still miss what others did during it.
+pub fn sleep(time: Duration) {
+    Parker::for_this_thread().park_until(clock::after(time));
+}
+
+/// Makes the next `count` worker threads fail to start.
+pub fn refuse_workers(count: usize) {
+    WORKER_REFUSALS.set(count);
+}
+
+/// Makes the timer thread fail to start from now on.
+pub fn refuse_timer_thread() {
+    TIMER_IS_REFUSED.set(true);
+}
+
+/// How many timers are set.
+pub fn pending_timers() -> usize {
+    timer::pending()
 }
 
 /// Makes `pool` believe that its jobs are tiny and frequent, so that it spins, puts off wake-ups
@@ -57,17 +79,28 @@ pub fn assume_tiny_jobs(pool: &crate::Pool) {
     pool.assume_tiny_jobs();
 }
 
-pub(crate) fn spawn_thread(
-    name: String,
-    _stack_size: Option<usize>,
+pub(crate) fn spawn_worker(
+    _name: String,
+    _stack: Option<usize>,
     body: impl FnOnce() + Send + 'static,
 ) -> Result<(), String> {
-    let refuse = |world: &mut World| world.refusals.checked_sub(1).map(|left| world.refusals = left);
-    if WORLD.with_borrow_mut(refuse).is_some() {
-        return Err("refused by the model".into());
+    let Some(left) = WORKER_REFUSALS.get().checked_sub(1) else {
+        threads::spawn(body);
+        return Ok(());
+    };
+    WORKER_REFUSALS.set(left);
+    Err(REFUSAL.into())
+}
+
+pub(crate) fn spawn_thread(
+    _name: String,
+    _stack: Option<usize>,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<(), String> {
+    if TIMER_IS_REFUSED.get() {
+        return Err(REFUSAL.into());
     }
-    let thread = loom::thread::Builder::new().stack_size(1 << 16).spawn(body).unwrap();
-    WORLD.with_borrow_mut(|world| world.threads.push((name, thread)));
+    threads::spawn(body);
     Ok(())
 }
 
@@ -80,7 +113,7 @@ pub(crate) type RuntimeId = ();
 std::thread_local!(static HOST: Arc<Host> = Arc::new(Host));
 
 crate::sync::per_thread! {
-    static IS_ASYNC: std::cell::Cell<bool> = std::cell::Cell::new(false);
+    static IS_ASYNC: Cell<bool> = Cell::new(false);
 }
 
 /// Makes the calling thread count as async code.
@@ -89,7 +122,7 @@ pub fn enter_runtime() {
 }
 
 pub(crate) fn current_runtime() -> Option<RuntimeId> {
-    IS_ASYNC.with(std::cell::Cell::get).then_some(())
+    IS_ASYNC.with(Cell::get).then_some(())
 }
 
 pub(crate) struct Host;

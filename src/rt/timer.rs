@@ -110,6 +110,11 @@ fn run() {
 }
 
 #[cfg(corepool_loom)]
+pub(super) fn pending() -> usize {
+    TIMERS.lock().pending.len()
+}
+
+#[cfg(corepool_loom)]
 pub(super) fn stop() {
     let was = std::mem::replace(&mut TIMERS.lock().thread, Thread::Stopped);
     if let Thread::Asleep { parker, .. } = was {

@@ -1,0 +1,13 @@
+//! One race per model, each named for the promise that it checks. Run them with `scripts/loom`.
+
+mod admission;
+mod cancel;
+mod deadline;
+mod group;
+mod growth;
+mod intake;
+mod join;
+mod keys;
+mod line;
+mod patience;
+mod shutdown;

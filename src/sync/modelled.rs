@@ -1,0 +1,122 @@
+//! Sleeping under loom, which has no timed waits.
+
+use std::sync::Arc;
+
+use super::{AtomicBool, Ordering};
+use crate::clock::{self, Nanos};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Parker {
+    token: Arc<AtomicBool>,
+    /// Tells this parker's sleeps from those of others on the same thread.
+    id: u64,
+}
+
+impl Parker {
+    pub(crate) fn for_this_thread() -> Self {
+        Self { token: Arc::new(AtomicBool::new(false)), id: crate::id::next() }
+    }
+
+    /// Loom switches threads only before an operation, so no `unpark` fits between the swap and the sleep.
+    pub(crate) fn park_until(&self, deadline: Nanos) {
+        if !self.token.swap(false, Ordering::Acquire) && deadline > clock::now() {
+            threads::sleep(self.id, deadline);
+            self.token.swap(false, Ordering::Acquire);
+        }
+    }
+
+    pub(crate) fn unpark(&self) {
+        self.token.swap(true, Ordering::Release);
+        threads::wake(self.id);
+    }
+}
+
+/// A spin is one look, which loom tries before and after each write that it could see.
+pub(crate) fn spin_until(_limit: Nanos, ready: impl Fn() -> bool) -> bool {
+    ready()
+}
+
+/// Knows who is asleep, and moves the clock when everyone is.
+pub(crate) mod threads {
+    use std::cell::RefCell;
+
+    use loom::thread::{self, JoinHandle, Thread};
+
+    use crate::clock::{MODEL_TIME, NEVER, Nanos};
+
+    const STACK_WORDS: usize = 1 << 14;
+
+    #[derive(Default)]
+    struct Threads {
+        awake: usize,
+        sleepers: Vec<Sleeper>,
+        spawned: Vec<JoinHandle<()>>,
+    }
+
+    struct Sleeper {
+        parker: u64,
+        until: Nanos,
+        thread: Thread,
+    }
+
+    // Loom runs all of a model's threads on one OS thread, so they share this.
+    std::thread_local!(static THREADS: RefCell<Threads> = RefCell::default());
+
+    impl Threads {
+        fn wake(&mut self, is_due: impl Fn(&Sleeper) -> bool) {
+            for sleeper in self.sleepers.extract_if(.., |sleeper| is_due(sleeper)) {
+                self.awake += 1;
+                // On the current thread, this makes the `park` that follows return at once.
+                sleeper.thread.unpark();
+            }
+        }
+
+        fn one_stops_running(&mut self) {
+            self.awake -= 1;
+            if self.awake == 0
+                && let Some(next) = self.sleepers.iter().map(|sleeper| sleeper.until).min()
+            {
+                assert!(next != NEVER, "deadlock: {} threads would sleep for ever", self.sleepers.len());
+                MODEL_TIME.set(next);
+                self.wake(|sleeper| sleeper.until == next);
+            }
+        }
+    }
+
+    /// Starts an execution, on its main thread.
+    pub(crate) fn begin() {
+        MODEL_TIME.set(0);
+        THREADS.set(Threads { awake: 1, ..Threads::default() });
+    }
+
+    /// Waits for every other thread to end.
+    pub(crate) fn end() {
+        THREADS.with_borrow_mut(Threads::one_stops_running);
+        while let Some(thread) = THREADS.with_borrow_mut(|threads| threads.spawned.pop()) {
+            thread.join().expect("loom fails a model at its first panic");
+        }
+    }
+
+    pub(crate) fn spawn(body: impl FnOnce() + Send + 'static) {
+        let thread = thread::Builder::new().stack_size(STACK_WORDS).spawn(|| {
+            body();
+            THREADS.with_borrow_mut(Threads::one_stops_running);
+        });
+        THREADS.with_borrow_mut(|threads| {
+            threads.awake += 1;
+            threads.spawned.push(thread.expect("loom never refuses a thread"));
+        });
+    }
+
+    pub(super) fn sleep(parker: u64, until: Nanos) {
+        THREADS.with_borrow_mut(|threads| {
+            threads.sleepers.push(Sleeper { parker, until, thread: thread::current() });
+            threads.one_stops_running();
+        });
+        thread::park();
+    }
+
+    pub(super) fn wake(parker: u64) {
+        THREADS.with_borrow_mut(|threads| threads.wake(|sleeper| sleeper.parker == parker));
+    }
+}
