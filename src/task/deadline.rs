@@ -60,8 +60,8 @@ impl Job {
     pub(crate) fn set_timer(self: &Arc<Self>) {
         let key = self.timer_key(self.deadline());
         timer::set(key, Waker::from(Arc::new(Expiry(self.clone()))));
-        // The resolver may have looked for the timer before it was there.
-        if self.state().is_resolved() {
+        // A resolver, or a tighter limit, may have looked for the timer before it was there.
+        if self.state().is_resolved() || self.deadline() != key.at {
             timer::clear(key);
         }
     }
