@@ -103,6 +103,7 @@ impl Shared {
             if !self.ctl.transition_to_shutdown() {
                 return Vec::new();
             }
+            pool.draining = Some(self.arc());
             pool.close_line();
             pool.bookings.values().cloned().collect()
         });
@@ -136,7 +137,10 @@ impl Shared {
     pub(super) fn terminate(&self) {
         self.hooks.terminated();
         self.clear_alarm();
-        self.update(|_| self.ctl.transition_to_terminated());
+        let _dropped_outside_the_lock = self.update(|pool| {
+            self.ctl.transition_to_terminated();
+            pool.draining.take()
+        });
         let _only_once = self.terminated.set(());
     }
 

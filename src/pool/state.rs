@@ -45,6 +45,9 @@ pub(super) struct State {
     /// Scheduled work, by id. It keeps the pool from terminating.
     pub(super) bookings: BTreeMap<u64, Arc<dyn Booking>>,
     pub(super) settings: Settings,
+    /// The pool itself, from `shutdown` to termination. While the OS refuses threads it may have
+    /// jobs but no handle and no worker, and its alarm alone would not keep it alive.
+    pub(super) draining: Option<Arc<Shared>>,
 }
 
 /// The settings that every job's path reads, resolved to plain numbers.
@@ -95,6 +98,7 @@ impl State {
             inline: Vec::new(),
             bookings: BTreeMap::new(),
             settings,
+            draining: None,
         }
     }
 }
