@@ -10,3 +10,7 @@ mod response;
 
 pub use handler::{Blocking, blocking};
 pub use limit::{LimitError, LimitSettings, LimitStats, Limited, Permit, RequestLimit, ResponseFuture};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/web.md")]
+struct Guide;
