@@ -159,6 +159,8 @@ impl Worker<'_> {
         let may_expire = pool.limits.core_times_out || pool.workers() > pool.limits.core;
         let until = if may_expire { self.idle_since.saturating_add(pool.limits.keep_alive) } else { NEVER };
         if is_surplus || until <= self.now || pool.run_state() != RunState::Running {
+            // A worker that is still starting has not recorded the peak yet.
+            pool.largest_pool_size = pool.largest_pool_size.max(pool.workers());
             pool.roster.retire(self.id);
             self.pool.ctl.remove_worker();
             return Step::Exit;
