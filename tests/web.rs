@@ -1,11 +1,13 @@
 //! The request limit, the blocking handler adapter, and errors as responses.
 
+mod support;
+
 use std::convert::Infallible;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, to_bytes};
@@ -16,13 +18,11 @@ use axum::routing::{get, post};
 use corepool::web::{LimitSettings, Permit, RequestLimit, blocking};
 use corepool::{Error, Pool, Queue};
 use futures::{FutureExt, poll};
+use support::{Gate, HOUR, PATIENCE, eventually_async, occupy};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tower::{Layer, Service, ServiceExt, service_fn};
-
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Everything logged by this process. tracing caches whether a log line is wanted, so this is
 /// installed before anything can log.
@@ -63,23 +63,6 @@ fn in_flight_and_waiting(limit: &RequestLimit) -> (usize, usize) {
 fn one_worker(queue: Queue) -> Pool {
     LazyLock::force(&LOG);
     Pool::builder("web").max(1).queue(queue).build().unwrap()
-}
-
-/// Occupies a worker until the returned sender is dropped.
-async fn occupy(pool: &Pool) -> mpsc::Sender<()> {
-    let (release, released) = mpsc::channel();
-    pool.execute(move || _ = released.recv()).unwrap();
-    until(|| pool.stats().active == 1).await;
-    release
-}
-
-/// For states that only statistics reveal.
-async fn until(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < PATIENCE, "the condition never came true");
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
 }
 
 fn request(path: &str) -> Request {
@@ -340,7 +323,7 @@ mod request_limit {
         });
         tokio::time::timeout(PATIENCE, futures::future::try_join_all(clients)).await.unwrap().unwrap();
 
-        until(|| in_flight_and_waiting(&limit) == (0, 0)).await;
+        eventually_async("every place is free", || in_flight_and_waiting(&limit) == (0, 0)).await;
         let stats = limit.stats();
         assert_eq!(stats.completed + stats.rejected + stats.timed_out + stats.cancelled, CLIENTS * REQUESTS);
         assert!((1..=MOST).contains(&observed_peak.load(SeqCst)));
@@ -381,11 +364,11 @@ mod blocking_handler {
     async fn a_full_pool_answers_503_and_an_expired_job_504() {
         let app = |pool| Router::new().route("/", get(blocking(pool, || ()).timeout(Duration::from_millis(10))));
         let (full, slow) = (one_worker(Queue::handoff()), one_worker(Queue::default()));
-        let _busy = (occupy(&full).await, occupy(&slow).await);
+        let _busy = (occupy(&full, 1), occupy(&slow, 1));
 
         assert_eq!(fetch(&app(&full), "/").await.status(), StatusCode::SERVICE_UNAVAILABLE);
         assert_eq!(fetch(&app(&slow), "/").await.status(), StatusCode::GATEWAY_TIMEOUT);
-        until(|| slow.stats().timed_out == 1).await;
+        eventually_async("the job is counted as timed out", || slow.stats().timed_out == 1).await;
     }
 
     #[tokio::test]
@@ -413,15 +396,18 @@ mod blocking_handler {
 
     #[tokio::test]
     async fn a_disconnect_frees_the_queued_job() {
-        for timeout in [None, Some(10 * PATIENCE)] {
+        for timeout in [None, Some(HOUR)] {
             let (pool, limit) = (one_worker(Queue::bounded(1)), limit(1, 0));
-            let busy = occupy(&pool).await;
+            let busy = occupy(&pool, 1);
             let handler = timeout.into_iter().fold(blocking(&pool, || ()), |handler, limit| handler.timeout(limit));
             let client = connect(Router::new().route("/", get(handler)).layer(limit.clone())).await;
-            until(|| pool.stats().queued == 1).await;
+            eventually_async("the job is queued", || pool.stats().queued == 1).await;
 
             drop(client);
-            until(|| pool.stats().queued == 0 && limit.stats().in_flight == 0).await;
+            eventually_async("the job and its place are freed", || {
+                pool.stats().queued == 0 && limit.stats().in_flight == 0
+            })
+            .await;
             drop(busy);
             assert!(pool.shutdown_gracefully(PATIENCE).await.terminated);
             let stats = pool.stats();
@@ -432,33 +418,31 @@ mod blocking_handler {
     #[tokio::test]
     async fn a_job_that_outlives_its_client_keeps_its_place() {
         let (pool, limit) = (one_worker(Queue::default()), limit(1, 0));
-        let (noticed, mut client_left) = tokio::sync::mpsc::unbounded_channel();
-        let (release, released) = mpsc::channel::<()>();
-        let released = Mutex::new(released);
+        let after_cancel = Gate::new();
+        let linger = after_cancel.waiter();
         let handler = move || {
             while !corepool::is_cancelled() {
                 std::thread::sleep(Duration::from_millis(1));
             }
-            noticed.send(()).unwrap();
-            let _ = released.lock().unwrap().recv();
+            linger();
         };
         let app = Router::new().route("/", get(blocking(&pool, handler))).layer(limit.clone());
         let client = connect(app.clone()).await;
-        until(|| pool.stats().active == 1).await;
+        eventually_async("the job starts", || pool.stats().active == 1).await;
 
         drop(client);
-        tokio::time::timeout(PATIENCE, client_left.recv()).await.unwrap();
+        eventually_async("the job sees its cancellation", || after_cancel.arrived() == 1).await;
         assert_eq!(limit.stats().in_flight, 1);
         assert_eq!(fetch(&app, "/").await.status(), StatusCode::SERVICE_UNAVAILABLE);
-        drop(release);
-        until(|| limit.stats().in_flight == 0).await;
+        after_cancel.open();
+        eventually_async("the place is freed", || limit.stats().in_flight == 0).await;
     }
 }
 
 #[tokio::test]
 async fn an_error_gives_a_status_and_its_text_goes_to_the_log() {
     let pool = one_worker(Queue::handoff());
-    let _busy = occupy(&pool).await;
+    let _busy = occupy(&pool, 1);
     for (error, status) in [
         (pool.supply_async(|| ()).await.unwrap_err(), 503),
         (Error::Discarded, 503),
