@@ -49,3 +49,5 @@ pub use pool::{
 pub use rt::model;
 pub use schedule::{Delay, Repeat};
 pub use task::{Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled};
+#[doc(no_inline)]
+pub use tokio::time::MissedTickBehavior;

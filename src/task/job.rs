@@ -4,6 +4,8 @@ use std::any::{Any, TypeId};
 use std::sync::Arc;
 use std::task::Waker;
 
+use smallvec::SmallVec;
+
 use super::state::{Snapshot, State};
 use super::{Abort, Error, Extras, Options, Origin, Outcome, Place, Reach, Site, current};
 use crate::clock::{NEVER, Nanos};
@@ -229,15 +231,13 @@ pub(crate) fn walk_upstream(job: &JobRef, reach: Reach, mut visit: impl FnMut(&J
 
 /// Aborts `job` and everything that it is waiting for.
 pub(crate) fn abort_all(job: &JobRef, why: Abort) {
-    let mut behind = Vec::new();
-    let mut next = Some(job.clone());
-    while let Some(job) = next {
-        if !job.state().is_resolved() {
-            // Stages go before their inputs, so that none reacts to its input's abort. An aborted
-            // stage lets go of its links, so read them first; it aborts any that it adds later.
-            job.body.extras().upstream(Reach::Control, &mut behind);
-            job.abort(why);
-        }
-        next = behind.pop();
-    }
+    // An aborted stage lets go of its links, so read them all first; it aborts any that it adds
+    // later. Stages go before their inputs, so that none reacts to its input's abort.
+    let mut jobs = SmallVec::<[JobRef; 1]>::new();
+    walk_upstream(job, Reach::Control, |job| {
+        let is_open = !job.state().is_resolved();
+        jobs.extend(is_open.then(|| job.clone()));
+        is_open
+    });
+    jobs.iter().for_each(|job| job.abort(why));
 }
