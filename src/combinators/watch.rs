@@ -24,6 +24,10 @@ pub(super) struct Watch<S: Slots> {
     pub(super) slots: S,
     stop: Stop,
     pending: usize,
+    /// An input was cut short by an enclosing timeout.
+    is_late: bool,
+    /// Such an input that has failed.
+    late_failure: Option<usize>,
     /// Only for more than one chunk.
     chunks: Option<Box<WakeList>>,
 }
@@ -36,14 +40,18 @@ impl<S: Slots> Watch<S> {
             slots,
             stop,
             pending,
+            is_late: false,
+            late_failure: None,
             chunks: (pending > CHUNK).then(|| Box::new(WakeList::new(pending.div_ceil(CHUNK)))),
         }
     }
 
     /// Gives the index of the input that stopped the group, or `None` if they all ended.
+    ///
+    /// An input that stopped it in time outranks any that an enclosing timeout has cut short since.
     #[inline]
     pub(super) fn poll(&mut self, poller: &mut Poller<'_>) -> Poll<Option<usize>> {
-        let stopper = match self.chunks.take() {
+        let mut stopper = match self.chunks.take() {
             None => self.poll_range(0..self.slots.len(), poller),
             Some(chunks) => {
                 let stopper = self.poll_chunks(&chunks, poller);
@@ -51,6 +59,11 @@ impl<S: Slots> Watch<S> {
                 stopper
             }
         };
+        // A race goes on while any input can still win: overload may have ended the others early.
+        if self.is_late && stopper.is_none() && (self.needs_all() || self.pending == 0) {
+            poller.limit_reached = true;
+            stopper = self.late_failure.filter(|_| self.stop == Stop::AtError);
+        }
         if stopper.is_some() {
             self.abort(if poller.limit_reached { Abort::TimedOut } else { Abort::Cancelled });
         } else if self.pending > 0 {
@@ -63,10 +76,13 @@ impl<S: Slots> Watch<S> {
         chunks.take_woken(outer.waker).into_iter().find_map(|chunk| {
             // A chunk is repolled only when woken, so it cannot leave its values to a later poll.
             let mut poller = Poller { waker: chunks.waker(chunk), interest: Interest::Any, ..*outer };
-            let stopper = self.poll_range(chunk * CHUNK..self.slots.len().min((chunk + 1) * CHUNK), &mut poller);
-            outer.limit_reached = poller.limit_reached;
-            stopper
+            self.poll_range(chunk * CHUNK..self.slots.len().min((chunk + 1) * CHUNK), &mut poller)
         })
+    }
+
+    #[inline]
+    fn needs_all(&self) -> bool {
+        matches!(self.stop, Stop::AtError | Stop::Never)
     }
 
     /// If the group needs every value, only the last pending input reports one. The others were
@@ -74,18 +90,24 @@ impl<S: Slots> Watch<S> {
     #[inline]
     fn poll_range(&mut self, range: Range<usize>, poller: &mut Poller<'_>) -> Option<usize> {
         let interest = poller.interest;
-        let needs_all = matches!(self.stop, Stop::AtError | Stop::Never);
+        let needs_all = self.needs_all();
         if !needs_all {
             poller.interest = Interest::Any;
         }
         let mut stopper = None;
         for index in range.rev() {
-            match self.slots.get_mut(index).advance(poller) {
+            let progress = self.slots.get_mut(index).advance(poller);
+            let is_late = std::mem::take(&mut poller.limit_reached);
+            self.is_late |= is_late;
+            match progress {
                 Some(Poll::Pending) if needs_all => poller.interest = Interest::Error,
                 Some(Poll::Ready(is_ok)) => {
                     self.pending -= 1;
-                    // Of several that have ended, the first in input order wins.
-                    if [Stop::AtEither, if is_ok { Stop::AtValue } else { Stop::AtError }].contains(&self.stop) {
+                    let stops_at = [Stop::AtEither, if is_ok { Stop::AtValue } else { Stop::AtError }];
+                    if is_late {
+                        self.late_failure = self.late_failure.or((!is_ok).then_some(index));
+                    } else if stops_at.contains(&self.stop) {
+                        // Of several that have ended, the first in input order wins.
                         stopper = Some(index);
                     }
                 }
