@@ -95,8 +95,8 @@ impl Locked<'_> {
         }
         let job = match self.queue.key_leader(wanted) {
             Some(leader) => Some(leader.clone()),
-            // A keyed job in the line needs room, and finishing any queued job makes some.
-            None if place == Place::Line => self.queue.first_runnable(),
+            // Room may never come while this worker waits, so the key's next job goes without it.
+            None if place == Place::Line => self.queue.first_in_line_like(wanted),
             None => Some(wanted.clone()),
         };
         let Some(job) = job else { return Verdict::Leave(Help::AskAgain) };
@@ -108,9 +108,13 @@ impl Locked<'_> {
             self.duties.push(Duty::Fail(wanted.clone(), error));
             return Verdict::Leave(Help::Given);
         }
+        let is_in_line = job.state().place() == Some(Place::Line);
         // With a worker free for every job, stay responsive to timeouts and leave it to them.
-        if self.unassigned() == 0 || self.queue.claim(&job).is_none() {
+        if (self.unassigned() == 0 && !is_in_line) || self.queue.claim(&job).is_none() {
             return Verdict::Leave(Help::AskAgain);
+        }
+        if is_in_line {
+            self.queue.take_key(&job);
         }
         self.inline.push(job.clone());
         Verdict::RunAsWorker(job, Terms { max_wait: self.limits.max_wait, ..Terms::NONE })

@@ -70,7 +70,7 @@ impl Shared {
 
 #[cold]
 fn skip(job: &JobRef, error: Error, ending: Ending, now: &mut Nanos) -> Ending {
-    job.skip(error);
+    job.as_current(|| job.skip(error));
     *now = clock::now();
     ending
 }

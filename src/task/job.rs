@@ -130,6 +130,12 @@ impl Job {
         (outcome, ended)
     }
 
+    /// Runs user code on behalf of this job, so that a `join` in it behaves as one in the job would.
+    /// `code` must not unwind.
+    pub(crate) fn as_current(self: &Arc<Self>, code: impl FnOnce()) {
+        current::scope(self, code);
+    }
+
     /// Ends a claimed job without running it. The error stays hidden until `finish`.
     pub(crate) fn skip(&self, error: Error) {
         self.drop_work();

@@ -68,6 +68,12 @@ impl JobQueue {
         self.keys.leader(job.options().key?)
     }
 
+    /// Gives its key, which must be free, to a job that starts without being queued.
+    pub(super) fn take_key(&mut self, job: &JobRef) {
+        let leads = job.options().key.is_none_or(|key| self.keys.enter(key, job));
+        debug_assert!(leads, "a job started out of its turn");
+    }
+
     /// Takes a new job, or with `Place::Line` the one that `leave_line` gave.
     pub(super) fn admit(&mut self, job: JobRef, from: Place, free: usize) {
         let is_held = job.options().key.is_some_and(|key| !self.keys.enter(key, &job));
@@ -129,11 +135,6 @@ impl JobQueue {
             self.ranked -= 1;
             self.in_fifo += 1;
         }
-    }
-
-    pub(super) fn first_runnable(&mut self) -> Option<JobRef> {
-        self.assign(1);
-        self.fifo.first().cloned()
     }
 
     /// Claims the next job to run.
@@ -209,6 +210,13 @@ impl JobQueue {
 
     pub(super) fn first_in_line(&mut self) -> Option<JobRef> {
         self.line.first().cloned()
+    }
+
+    /// The first job in the line that has the same key as `job`.
+    pub(super) fn first_in_line_like(&self, job: &JobRef) -> Option<JobRef> {
+        let is_like =
+            |other: &&JobRef| other.state().kind() != Kind::Ticket && other.options().key == job.options().key;
+        self.line.iter().find(is_like).cloned()
     }
 
     /// Removes `first_in_line`, unclaimed.
