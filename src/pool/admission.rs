@@ -48,6 +48,8 @@ impl Shared {
                 Step::Start(id) => id,
             };
             let undo = |pool: &mut Locked<'_>| {
+                let free = pool.free();
+                pool.queue.pass_key(job, free);
                 pool.tally.submitted -= 1;
                 job.unclaim();
             };
@@ -93,8 +95,9 @@ impl Locked<'_> {
         }
         self.tally.submitted += 1;
         // As in the JDK, the job that causes a thread is that thread's first.
-        if self.next_job_starts_worker() && job.options().key.is_none() {
+        if self.next_job_starts_worker() && self.queue.key_leader(job).is_none() {
             job.claim();
+            self.queue.take_key(job);
             return Step::Start(self.add_worker(Some(job.clone())));
         }
         self.enqueue(job.clone(), Place::Fifo);
