@@ -30,6 +30,8 @@ mod worker;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::unwind;
+
 pub use builder::Builder;
 pub use ctl::RunState;
 pub use histogram::Histogram;
@@ -118,11 +120,17 @@ impl Pool {
     ///
     /// Names the first setting that is out of range or contradicts another.
     pub fn reconfigure(&self, change: impl FnOnce(Settings) -> Settings) -> Result<(), SettingsError> {
-        let _turn = self.shared().reconfiguring.lock();
+        let turn = self.shared().reconfiguring.lock();
         let settings = change(self.settings());
-        settings.validate()?;
+        if let Err(error) = settings.validate() {
+            drop(turn);
+            unwind::dispose(settings);
+            return Err(error);
+        }
         settings.warn_if_max_is_unused(self.name());
-        let _dropped_outside_the_lock = self.shared().update(|pool| {
+        let replaced = self.shared().update(|pool| {
+            // The next caller now waits for the pool's lock. Wakers and destructors may be that caller.
+            drop(turn);
             let (order, free) = (settings.get_queue().order, pool.free());
             if order != pool.settings.get_queue().order {
                 pool.queue.reorder(order, free);
@@ -134,6 +142,7 @@ impl Pool {
             pool.budget_is_timed = false;
             std::mem::replace(&mut pool.settings, settings)
         });
+        unwind::dispose(replaced);
         Ok(())
     }
 
