@@ -46,7 +46,7 @@ impl Guard {
     pub(super) fn new(needed: bool) -> Self {
         Self {
             touched: AtomicBool::new(!needed),
-            on_test_clock: AtomicBool::new(is_test_clock()),
+            on_test_clock: AtomicBool::new(needed && is_test_clock()),
             undelivered: AtomicU32::new(0),
             duty: Mutex::new(Duty::default()),
         }

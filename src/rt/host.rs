@@ -62,8 +62,10 @@ impl Host {
         host
     }
 
-    pub(crate) fn enter(&self) -> EnterGuard<'_> {
-        self.handle.enter()
+    /// Does nothing on an exiting thread whose tokio context has gone, where entering would panic.
+    pub(crate) fn enter(&self) -> Option<EnterGuard<'_>> {
+        let is_exiting = Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed());
+        (!is_exiting).then(|| self.handle.enter())
     }
 
     /// Call before this runtime's first job enters `pool`.
