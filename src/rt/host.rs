@@ -31,9 +31,10 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    /// The calling thread's runtime, or else the fallback.
+    /// The calling thread's runtime, or the fallback if it has none that works.
     pub(crate) fn current() -> Result<Arc<Self>, String> {
-        Handle::try_current().map_or_else(|_| Self::fallback(), |handle| Ok(Self::of(handle)))
+        let current = Handle::try_current().ok().filter(|handle| !super::thread::is_private(handle));
+        current.map_or_else(Self::fallback, |handle| Ok(Self::of(handle)))
     }
 
     /// Fails if the OS refuses the fallback runtime its thread.

@@ -4,11 +4,21 @@
 //! would hang at exit on a long-lived loop, and share its thread limit with `tokio::fs`. A runtime
 //! shared between workers would hide a refused thread: once it has one, it queues silently.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Id, Runtime};
 
 use crate::unwind;
+
+thread_local! {
+    static PRIVATE_RUNTIME: Cell<Option<Id>> = const { Cell::new(None) };
+}
+
+/// Whether `runtime` is the one that carries this thread, which nobody drives.
+pub(super) fn is_private(runtime: &Handle) -> bool {
+    PRIVATE_RUNTIME.get() == Some(runtime.id())
+}
 
 /// The timer thread starts first, so that timeouts still fire once workers have used up the OS.
 pub(crate) fn spawn_worker(
@@ -33,11 +43,12 @@ pub(crate) fn spawn_thread(
     }
     let runtime = builder.build().map_err(|error| error.to_string())?;
     let handle = runtime.handle().clone();
-    let runtime = EndsInBackground(Some(runtime));
+    let (id, runtime) = (handle.id(), EndsInBackground(Some(runtime)));
     // tokio reports a refused thread by panicking.
     unwind::catch(|| {
         handle.spawn_blocking(move || {
             let _runtime = runtime;
+            PRIVATE_RUNTIME.set(Some(id));
             body();
         });
     })
