@@ -18,7 +18,7 @@ use axum::routing::{get, post};
 use corepool::web::{LimitSettings, Permit, RequestLimit, blocking};
 use corepool::{Error, Pool, Queue};
 use futures::{FutureExt, poll};
-use support::{Gate, HOUR, PATIENCE, eventually_async, occupy};
+use support::{Gate, HOUR, PATIENCE, eventually, eventually_async, occupy};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
@@ -421,9 +421,7 @@ mod blocking_handler {
         let after_cancel = Gate::new();
         let linger = after_cancel.waiter();
         let handler = move || {
-            while !corepool::is_cancelled() {
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            eventually("the job is cancelled", corepool::is_cancelled);
             linger();
         };
         let app = Router::new().route("/", get(blocking(&pool, handler))).layer(limit.clone());
