@@ -113,8 +113,10 @@ impl Locked<'_> {
 
     /// How many more jobs fit: on free workers, on workers yet to start, and in the queue.
     fn room(&self) -> usize {
-        let places = self.free() + self.headroom() + self.limits.capacity;
-        places.saturating_sub(self.queue.runnable() + self.queue.held() + self.reserved)
+        // Counted apart, so that a queue that was cut below its length takes no worker's place.
+        let spare_workers = self.free().saturating_sub(self.queue.runnable());
+        let slots = self.limits.capacity.saturating_sub(self.queued());
+        (spare_workers + self.headroom() + slots).saturating_sub(self.reserved)
     }
 
     /// A job whose key is taken can use no worker, only the queue.

@@ -176,6 +176,8 @@ impl<'a> Locked<'a> {
     #[inline]
     fn settle(&mut self) {
         if self.queue.in_line() > 0 {
+            // Queued jobs have the first right to new workers.
+            self.grow();
             self.serve_line();
         }
         self.grow();

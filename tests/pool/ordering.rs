@@ -63,6 +63,7 @@ fn a_job_waiting_for_its_key_takes_a_queue_slot_and_no_worker() {
     gate.wait_for(1);
     assert_eq!((pool.stats().pool_size, pool.stats().queued), (1, 2));
     assert_eq!(reject_reason(pool.job().key("k").supply_async(|| ()).join()), RejectReason::Full);
+    pool.reconfigure(|s| s.core(2).max(2).queue(Queue::handoff())).unwrap();
     assert_eq!(pool.job().key("other").supply_async(|| 7).join(), Ok(7));
     gate.open();
     assert_eq!(all_of(tasks).join(), Ok([0, 1, 2]));
