@@ -1,12 +1,10 @@
-//! The OS refuses a thread for real: no address space has room for this stack.
+//! What a pool does when the OS refuses it a thread.
 
 #![cfg(target_pointer_width = "64")]
 
 use corepool::{Pool, Queue, RejectReason, all_of};
 
 use crate::support::*;
-
-const IMPOSSIBLE_STACK: usize = 1 << 60;
 
 fn refuse_threads(pool: &Pool) {
     pool.reconfigure(|s| s.stack_size(IMPOSSIBLE_STACK)).unwrap();

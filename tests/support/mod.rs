@@ -14,6 +14,8 @@ use corepool::{Error, Pool, Queue, RejectReason, Stats};
 pub const PATIENCE: Duration = Duration::from_secs(20);
 /// A timeout that no test reaches.
 pub const HOUR: Duration = Duration::from_secs(3600);
+/// A stack for which no 64-bit address space has room, so the OS really refuses the thread.
+pub const IMPOSSIBLE_STACK: usize = usize::MAX / 16 + 1;
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
