@@ -97,15 +97,16 @@ fn caller_runs_in_async_code_leaves_the_job_to_a_worker() {
 }
 
 #[test]
-fn the_caller_runs_line_drains_at_shutdown() {
+fn the_caller_runs_line_drains_at_shutdown_with_no_new_thread() {
     check(2, || {
         let pool = caller_runs_pool();
         let (gate, _busy) = occupy(&pool);
         let jobs = [supply(&pool), supply(&pool)];
+        model::refuse_workers(1);
         gate.open();
         pool.shutdown();
         assert_eq!(jobs.map(Job::wait), [Ok(()), Ok(())]);
-        finish(&pool);
+        assert_eq!(finish(&pool).threads_refused, 0);
     });
 }
 
