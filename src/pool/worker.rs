@@ -151,7 +151,9 @@ impl Worker<'_> {
         if is_surplus || pool.queue.runnable() == 0 {
             pool.collect();
             // Otherwise a worker could exit just before the line starts another.
-            pool.serve_line();
+            if pool.queue.in_line() > 0 {
+                pool.serve_line();
+            }
         }
         if !is_surplus && let Some(job) = pool.queue.pop() {
             pool.roster.begin_job(self.id, job.clone(), self.now);
