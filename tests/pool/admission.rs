@@ -72,7 +72,7 @@ fn a_full_pool_hands_closures_back_with_the_counts_that_caused_it() {
 #[test]
 fn a_sequential_caller_is_never_rejected() {
     let pool = fixed_pool(1, Queue::handoff());
-    for round in 0..20_000 {
+    for round in 0..100_000 {
         assert_eq!(pool.supply_async(move || round).join(), Ok(round));
     }
 }
@@ -98,17 +98,17 @@ fn as_many_clients_as_workers_are_never_rejected() {
         let pool = Pool::builder("clients").core(5).max(10).queue(queue).build().unwrap();
         thread::scope(|scope| {
             for _ in 0..10 {
-                scope.spawn(|| (0..1_500).for_each(|_| pool.supply_async(|| ()).join().unwrap()));
+                scope.spawn(|| (0..10_000).for_each(|_| pool.supply_async(|| ()).join().unwrap()));
             }
         });
-        assert_eq!((pool.stats().completed, pool.stats().rejected), (15_000, 0));
+        assert_eq!((pool.stats().completed, pool.stats().rejected), (100_000, 0));
     }
 }
 
 #[test]
 fn an_idle_worker_is_promised_to_one_job_only() {
     let pool = Pool::builder("pairs").core(1).max(8).build().unwrap();
-    for round in 0..5_000 {
+    for round in 0..20_000 {
         if round % 10 == 0 {
             pool.reconfigure(|s| s.max(1)).unwrap();
             stats_when(&pool, |stats| stats.pool_size <= 1);

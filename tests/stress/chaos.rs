@@ -19,7 +19,7 @@ const KEYS: usize = 3;
 
 #[test]
 fn every_job_is_accounted_for() {
-    crate::for_each_seed(40, play);
+    crate::for_each_seed(80, play);
 }
 
 /// What happened to one job.
@@ -178,7 +178,13 @@ impl World {
             2 if !queue.is_by_priority() => Rejection::DiscardOldest,
             3 => {
                 let handled = self.handled.clone();
-                Rejection::custom(move |job| if job.info().priority() < 0 { Err(job) } else { Ok(handled.add()) })
+                Rejection::custom(move |job| {
+                    if job.info().priority() < 0 {
+                        return Err(job);
+                    }
+                    handled.add();
+                    Ok(())
+                })
             }
             _ => Rejection::CallerRuns,
         };
