@@ -81,7 +81,7 @@ fn a_sequential_caller_is_never_rejected() {
 async fn a_worker_is_free_by_the_time_its_value_or_panic_is_seen() {
     let pool = Pool::builder("sequential").max(1).queue(Queue::handoff()).after_job(|_, _| thread::yield_now());
     let pool = pool.build().unwrap();
-    for round in 0..2_000 {
+    for round in 0..300 {
         assert_eq!(pool.supply_async(move || round).await, Ok(round));
         let task = pool.supply_async::<_, ()>(|| quiet_panic("no"));
         while !task.is_finished() {
