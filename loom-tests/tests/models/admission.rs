@@ -32,7 +32,7 @@ fn one_of_two_submits_gets_the_last_thread() {
 
 #[test]
 fn two_submits_never_count_on_one_idle_worker() {
-    check(2, || {
+    check(3, || {
         let (pool, gate) = (builder(1, Queue::unbounded().eager()).max(2).build().unwrap(), Gate::closed());
         prestart(&pool);
         let blocker = gate.blocker();

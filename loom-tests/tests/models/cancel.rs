@@ -80,7 +80,7 @@ fn a_closure_is_never_dropped_under_the_pools_lock() {
         }
     }
 
-    check(2, || {
+    check(3, || {
         let pool = pool(1, Queue::bounded(1));
         let (gate, _busy) = occupy(&pool);
         let captured = TakesTheLock(pool.clone());

@@ -58,7 +58,7 @@ fn raising_max_starts_a_racing_job() {
 
 #[test]
 fn lowering_max_strands_no_racing_job() {
-    check(2, || {
+    check(3, || {
         let pool = pool(2, Queue::bounded(1));
         prestart(&pool);
         race(&pool, |pool| pool.reconfigure(|s| s.core(1).max(1)).unwrap());
@@ -71,7 +71,7 @@ fn lowering_max_strands_no_racing_job() {
 
 #[test]
 fn a_resize_racing_an_expiry_and_a_submit_strands_nothing() {
-    check(2, || {
+    check(3, || {
         let pool = pool_with_expiring_worker(Queue::bounded(1));
         race(&pool, |pool| pool.reconfigure(|s| s.core(0).core_timeout(false)).unwrap());
         assert_eq!(supply(&pool).wait(), Ok(()));
@@ -109,7 +109,7 @@ fn a_refused_thread_does_not_hold_up_termination() {
 
 #[test]
 fn a_job_left_by_a_refused_thread_outlives_the_last_handle() {
-    check(2, || {
+    check(3, || {
         let pool = pool(1, Queue::bounded(1));
         model::refuse_workers(1);
         let starter = race(&pool, |pool| pool.prestart_core_thread());

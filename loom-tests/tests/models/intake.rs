@@ -47,7 +47,7 @@ fn a_job_is_seen_by_a_worker_about_to_retire() {
 
 #[test]
 fn a_job_is_seen_when_a_surplus_worker_leaves() {
-    check(2, || {
+    check(3, || {
         let pool = pool(2, Queue::bounded(2));
         let gates = [occupy(&pool).0, occupy(&pool).0];
         set_up(|| pool.reconfigure(|s| s.core(1).max(1)).unwrap());

@@ -14,7 +14,7 @@ fn succeeds(child: Result<(), Error>) {
 
 #[test]
 fn a_child_runs_on_its_parent_or_a_freed_worker_but_not_both() {
-    check(2, || {
+    check(3, || {
         let pool = pool(2, Queue::unbounded());
         let (gate, _busy) = occupy(&pool);
         let parent = supply_parent(&pool, succeeds);
@@ -37,7 +37,7 @@ fn every_worker_joining_a_child_is_no_deadlock() {
 
 #[test]
 fn a_parent_runs_a_child_whose_worker_was_taken_away() {
-    check(2, || {
+    check(3, || {
         let pool = pool(2, Queue::unbounded());
         prestart(&pool);
         let parent = supply_parent(&pool, succeeds);

@@ -33,12 +33,12 @@ fn cancelling_the_leader_passes_the_key_on_only_when_it_has_ended() {
 
 #[test]
 fn cancelling_a_follower_keeps_the_others_in_order() {
-    check(2, || cancel_one_of_three(1));
+    check(3, || cancel_one_of_three(1));
 }
 
 #[test]
 fn followers_still_run_after_shutdown() {
-    check(2, || {
+    check(3, || {
         let (pool, log) = (pool(2, Queue::unbounded()), Log::default());
         prestart(&pool);
         let jobs = [0, 1].map(|turn| supply_turn(&pool, &log, turn));

@@ -98,7 +98,7 @@ fn caller_runs_in_async_code_leaves_the_job_to_a_worker() {
 
 #[test]
 fn the_caller_runs_line_drains_at_shutdown_with_no_new_thread() {
-    check(2, || {
+    check(3, || {
         let pool = caller_runs_pool();
         let (gate, _busy) = occupy(&pool);
         let jobs = [supply(&pool), supply(&pool)];

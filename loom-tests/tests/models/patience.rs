@@ -24,7 +24,7 @@ fn run_dependent_pair(pool: &Pool) -> Duration {
 
 #[test]
 fn a_wake_up_is_passed_on_before_a_job_blocks() {
-    check(2, || {
+    check(3, || {
         let (pool, gate) = (pool(3, Queue::unbounded()), Gate::closed());
         prestart(&pool);
         let jobs = [(); 3].map(|()| supply_with(pool.job(), gate.blocker()));
@@ -37,7 +37,7 @@ fn a_wake_up_is_passed_on_before_a_job_blocks() {
 
 #[test]
 fn a_job_behind_a_worker_that_blocks_starts_within_two_ticks() {
-    check(2, || {
+    check(3, || {
         let pool = patient_pool(2);
         assert!(run_dependent_pair(&pool) <= TWO_TICKS);
         finish(&pool);
@@ -46,7 +46,7 @@ fn a_job_behind_a_worker_that_blocks_starts_within_two_ticks() {
 
 #[test]
 fn a_pool_with_no_timer_thread_is_not_patient() {
-    check(2, || {
+    check(3, || {
         model::refuse_timer_thread();
         let pool = patient_pool(2);
         assert_eq!(run_dependent_pair(&pool), Duration::ZERO);
@@ -56,7 +56,7 @@ fn a_pool_with_no_timer_thread_is_not_patient() {
 
 #[test]
 fn a_job_racing_the_watchs_last_tick_starts_within_two_ticks() {
-    check(2, || {
+    check(3, || {
         let (pool, gate) = (patient_pool(2), Gate::closed());
         let start = model::now();
         // A job is left to the moving worker and then cancelled: the watch ticks over an empty queue.

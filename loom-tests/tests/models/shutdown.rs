@@ -40,7 +40,7 @@ fn a_submit_racing_shutdown_now_runs_or_is_refused_or_listed() {
 
 #[test]
 fn termination_happens_once_and_after_every_worker_has_stopped() {
-    check(2, || {
+    check(3, || {
         let (stopped, terminated) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
         let hooks = (stopped.clone(), terminated.clone());
         let pool = builder(2, Queue::handoff())
