@@ -28,6 +28,7 @@ mod combinators;
 mod executor;
 mod id;
 mod pool;
+mod registry;
 mod rt;
 mod schedule;
 mod sync;
@@ -45,6 +46,7 @@ pub use pool::{
     Builder, Histogram, JobBuilder, Pool, Queue, Refused, RejectedJob, Rejection, RejectionHandler, RunState, Settings,
     SettingsError, ShutdownReport, Stats,
 };
+pub use registry::{Registry, RegistryError};
 #[cfg(corepool_loom)]
 pub use rt::model;
 pub use schedule::{Delay, Repeat};
