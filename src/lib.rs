@@ -25,6 +25,8 @@
 
 mod clock;
 mod combinators;
+#[cfg(feature = "config")]
+pub mod config;
 mod executor;
 mod id;
 mod pool;

@@ -1,0 +1,70 @@
+//! `corepool check`.
+
+use std::path::{Path, PathBuf};
+
+use corepool::config::{Config, Error, Fault, FileSource, PoolConfig, RejectedHandler, Source};
+use humantime::format_duration;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The YAML file
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    file: PathBuf,
+    /// Print all the settings as JSON, instead of a table of the pools
+    #[arg(long)]
+    json: bool,
+}
+
+/// Reports faults on standard error, and returns the output if there are none.
+pub fn run(options: &Options) -> Option<Vec<u8>> {
+    match load(&options.file) {
+        Ok((config, warnings)) => {
+            warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+            let output = if options.json { format!("{:#}\n", serde_json::json!(config)) } else { table(&config) };
+            return Some(output.into_bytes());
+        }
+        Err(Error::Invalid(faults)) => faults.iter().for_each(|fault| eprintln!("error: {fault}")),
+        Err(error) => eprintln!("error: {error}"),
+    }
+    None
+}
+
+fn load(path: &Path) -> Result<(Config, Vec<Fault>), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    let runtime = runtime.map_err(|error| Error::Source(format!("cannot start: {error}")))?;
+    let document = runtime.block_on(FileSource::new(path).read())?;
+    Config::parse_with_warnings(document.ok_or_else(|| Error::Missing(path.display().to_string()))?.text())
+}
+
+fn table(config: &Config) -> String {
+    let heading = ["POOL", "CORE", "MAX", "KEEP-ALIVE", "QUEUE", "WHEN FULL", "MAX WAIT"].map(str::to_owned);
+    let rows: Vec<_> = [heading].into_iter().chain(config.pools.iter().map(row)).collect();
+    let width = |cell: &String| unicode_width::UnicodeWidthStr::width(cell.as_str());
+    let widths: [usize; 7] =
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).fold(0, usize::max));
+    let line = |row: &[String; 7]| {
+        let cells = row.iter().zip(widths).map(|(cell, column)| cell.clone() + &" ".repeat(column + 2 - width(cell)));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+fn row(pool: &PoolConfig) -> [String; 7] {
+    let settings = pool.settings();
+    let queue = settings.get_queue();
+    let size = match queue.capacity() {
+        Some(0) => "hand-off".to_owned(),
+        Some(capacity) => capacity.to_string(),
+        None => "unbounded".to_owned(),
+    };
+    let note = |is_on, note| if is_on { note } else { "" };
+    [
+        pool.id.clone(),
+        settings.get_core().to_string(),
+        settings.get_max().to_string(),
+        format_duration(settings.get_keep_alive()).to_string() + note(settings.get_core_timeout(), ", core too"),
+        size + note(queue.is_eager(), ", eager") + note(queue.is_by_priority(), ", by priority"),
+        pool.rejected_handler.unwrap_or(RejectedHandler::Abort).to_string(),
+        settings.get_max_wait().map_or("-".to_owned(), |wait| format_duration(wait).to_string()),
+    ]
+}

@@ -1,0 +1,47 @@
+//! The `corepool` command.
+
+mod check;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use corepool::config::Config;
+
+/// Tools for corepool's thread pools
+#[derive(Parser)]
+#[command(name = "corepool", version)]
+enum Command {
+    /// Validate a settings file and print its pools, without touching the network
+    ///
+    /// Exits with 1 if the file has a fault or cannot be read. Secrets are hidden.
+    Check(check::Options),
+    /// Print the JSON Schema of settings files
+    Schema,
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let output = match Command::parse() {
+        Command::Check(options) => check::run(&options),
+        Command::Schema => Some(format!("{}\n", Config::json_schema()).into_bytes()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "corepool", &mut script);
+            Some(script)
+        }
+    };
+    match output.map(|output| io::stdout().write_all(&output)) {
+        // A reader such as `head` may have seen enough.
+        Some(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
+            eprintln!("error: cannot write the output: {error}");
+            ExitCode::FAILURE
+        }
+        Some(_) => ExitCode::SUCCESS,
+        None => ExitCode::FAILURE,
+    }
+}

@@ -1,0 +1,171 @@
+//! A place in the tree, where values are read and faults are reported.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::fmt;
+
+use super::yaml::{self, Node, Value};
+use super::{env, words};
+use crate::config::Fault;
+
+/// More would only bury the first.
+const MAX_REPORTS: usize = 100;
+
+/// What one pass over a document needs, and what it finds.
+pub(super) struct Reading<'a> {
+    source: &'a str,
+    variable: &'a dyn Fn(&str) -> Option<String>,
+    pub(super) faults: RefCell<Vec<Fault>>,
+    pub(super) warnings: RefCell<Vec<Fault>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Cursor<'a> {
+    reading: &'a Reading<'a>,
+    node: &'a Node<'a>,
+    line: u64,
+    parent: Option<(&'a Cursor<'a>, Step<'a>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn new(source: &'a str, variable: &'a dyn Fn(&str) -> Option<String>) -> Self {
+        Self { source, variable, faults: RefCell::default(), warnings: RefCell::default() }
+    }
+
+    pub(super) fn top(&'a self, node: &'a Node<'a>) -> Cursor<'a> {
+        Cursor { reading: self, node, line: node.referenced.line(), parent: None }
+    }
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.node.value, Value::Null)
+    }
+
+    fn is_map(&self) -> bool {
+        matches!(self.node.value, Value::Map(_))
+    }
+
+    /// The items, if this is a list.
+    pub(super) fn items(&'a self) -> Option<impl ExactSizeIterator<Item = Cursor<'a>>> {
+        let Value::List(items) = &self.node.value else { return None };
+        Some(items.iter().enumerate().map(|(index, item)| self.child(item, item.referenced.line(), Step::Index(index))))
+    }
+
+    /// The keys as written, with their values. Only a map has any.
+    pub(super) fn entries(&'a self) -> impl Iterator<Item = (&'a str, Cursor<'a>)> {
+        let entries = if let Value::Map(entries) = &self.node.value { &entries[..] } else { &[] };
+        entries.iter().map(|(key, value)| {
+            let name = yaml::scalar(key, self.reading.source).unwrap_or("?");
+            (name, self.child(value, key.defined.line(), Step::Key(name)))
+        })
+    }
+
+    pub(super) fn get(&'a self, key: &str) -> Option<Cursor<'a>> {
+        self.entries().find(|(name, _)| words::same(name, key)).map(|(_, value)| value)
+    }
+
+    /// The value of `key`, or this place if there is none.
+    pub(super) fn near(&'a self, key: &str) -> Cursor<'a> {
+        self.get(key).unwrap_or(*self)
+    }
+
+    fn child(&'a self, node: &'a Node<'a>, line: u64, step: Step<'a>) -> Cursor<'a> {
+        Cursor { reading: self.reading, node, line, parent: Some((self, step)) }
+    }
+
+    /// Gives each entry to `read`, with its key as spelled in `known`. Reports the other entries.
+    pub(super) fn read_entries(&'a self, known: &[&'static str], mut read: impl FnMut(&'static str, &Cursor<'a>)) {
+        if !self.is_map() && !self.is_null() {
+            return self.fault("expected `key: value` lines under this key");
+        }
+        let mut seen = Vec::new();
+        for (name, value) in self.entries() {
+            match known.iter().find(|key| words::same(key, name)) {
+                Some(key) if seen.contains(key) => value.fault(format_args!("`{key}` is given twice")),
+                Some(key) => {
+                    seen.push(key);
+                    read(key, &value);
+                }
+                // In `{password: ab,cd}`, half of the password is such a key.
+                None if value.is_null() && words::closest(name, known).is_none() => {
+                    Cursor { line: value.line, ..*self }.fault("an unknown key without a value");
+                }
+                None => value.fault(format_args!("unknown key; {}", words::Advice(name, known))),
+            }
+        }
+    }
+
+    /// The scalar here, with its variables expanded.
+    pub(super) fn text(&self) -> Option<Cow<'a, str>> {
+        let text = match yaml::scalar(self.node, self.reading.source) {
+            Some(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                Err("this is not UTF-8; save the file as UTF-8".into())
+            }
+            Some(text) => env::expand(text, self.reading.variable),
+            None if self.is_null() => Err("the value is missing".into()),
+            None => Err("expected one value, not a list or more keys".into()),
+        };
+        text.map_err(|cause| self.fault(cause)).ok()
+    }
+
+    /// Parses the scalar here. A fault quotes what is written, never what a variable holds.
+    pub(super) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let written = words::Harmless(yaml::scalar(self.node, self.reading.source).unwrap_or_default());
+        parse(self.text()?.trim()).map_err(|cause| self.fault(format_args!("`{written}` {cause}"))).ok()
+    }
+
+    pub(super) fn fault(&self, cause: impl fmt::Display) {
+        self.report(&self.reading.faults, cause);
+    }
+
+    pub(super) fn warn(&self, cause: impl fmt::Display) {
+        self.report(&self.reading.warnings, cause);
+    }
+
+    fn report(&self, reports: &RefCell<Vec<Fault>>, cause: impl fmt::Display) {
+        let mut reports = reports.borrow_mut();
+        if reports.len() < MAX_REPORTS {
+            reports.push(self.place().fault(cause));
+        }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        Place { line: self.line, key: self.to_string() }
+    }
+}
+
+/// The key's path.
+impl fmt::Display for Cursor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.parent {
+            None => Ok(()),
+            Some((parent, Step::Index(index))) => write!(f, "{parent}[{index}]"),
+            Some((Cursor { parent: None, .. }, Step::Key(key))) => words::Harmless(key).fmt(f),
+            Some((parent, Step::Key(key))) => write!(f, "{parent}.{}", words::Harmless(key)),
+        }
+    }
+}
+
+/// Where something was written, kept for faults that show only when it is applied.
+#[derive(Clone, Debug)]
+pub(in crate::config) struct Place {
+    line: u64,
+    key: String,
+}
+
+impl Place {
+    pub(in crate::config) fn fault(&self, cause: impl fmt::Display) -> Fault {
+        Fault { line: Some(self.line), key: Some(self.key.clone()), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,232 @@
+//! An entry of `executors`, and what it makes of a pool's settings.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+
+use super::cursor::Cursor;
+use super::format::{Format, Optional, choice, section};
+use super::scalars::{Capacity, Flag, Jobs, Name, Seconds, StackSize, Threads, WithUnit};
+use super::sections::{AlarmConfig, NotifyConfig};
+use crate::config::Difference;
+use crate::{Queue, Rejection, Settings};
+
+const MAX_POOLS: usize = 10_000;
+
+choice! {
+    /// A Java queue class. Each admits in the JDK's order, unless the pool is `eager`.
+    pub enum WorkQueue {
+        /// Bounded.
+        Array = "ArrayBlockingQueue",
+        /// Bounded.
+        Linked = "LinkedBlockingQueue",
+        /// Bounded.
+        LinkedDeque = "LinkedBlockingDeque",
+        /// Bounded.
+        Resizable = "ResizableCapacityLinkedBlockingQueue",
+        /// A hand-off, whatever the capacity.
+        Synchronous = "SynchronousQueue",
+        /// Unbounded, unless it is given a capacity.
+        LinkedTransfer = "LinkedTransferQueue",
+        /// By priority. Unbounded, unless it is given a capacity.
+        Priority = "PriorityBlockingQueue",
+    }
+}
+
+choice! {
+    /// A Java rejection policy.
+    pub enum RejectedHandler {
+        /// [`Rejection::Abort`].
+        Abort = "AbortPolicy",
+        /// [`Rejection::CallerRuns`].
+        CallerRuns = "CallerRunsPolicy",
+        /// [`Rejection::Discard`].
+        Discard = "DiscardPolicy",
+        /// [`Rejection::DiscardOldest`].
+        DiscardOldest = "DiscardOldestPolicy",
+    }
+}
+
+impl From<RejectedHandler> for Rejection {
+    fn from(handler: RejectedHandler) -> Self {
+        match handler {
+            RejectedHandler::Abort => Self::Abort,
+            RejectedHandler::CallerRuns => Self::CallerRuns,
+            RejectedHandler::Discard => Self::Discard,
+            RejectedHandler::DiscardOldest => Self::DiscardOldest,
+        }
+    }
+}
+
+section! {
+    /// One pool, as written. `None` leaves a setting as the pool was built: see
+    /// [`settings`](PoolConfig::settings).
+    pub struct PoolConfig checked by check {
+        /// The pool's name in the registry.
+        "thread-pool-id" id: String as Name,
+        /// How many workers stay when idle.
+        "core-pool-size" core: Option<usize> as Optional<Threads<0>> = None,
+        /// The most workers.
+        "maximum-pool-size" max: Option<usize> as Optional<Threads<1>> = None,
+        /// How long a surplus worker stays idle. A bare number is seconds.
+        "keep-alive-time" keep_alive: Option<Duration> as Optional<Seconds> = None,
+        /// Whether idle core workers exit too.
+        "allow-core-thread-time-out" core_timeout: Option<bool> as Optional<Flag> = None,
+        /// The kind of queue, by its Java name.
+        "work-queue" work_queue: Option<WorkQueue> as Optional<WorkQueue> = None,
+        /// The most jobs that the queue holds, or `unbounded`.
+        "queue-capacity" queue_capacity: Option<Option<usize>> as Optional<Capacity> = None,
+        /// Whether the pool grows to its maximum before it queues.
+        "eager" eager: Option<bool> as Optional<Flag> = None,
+        /// Whether jobs of higher priority start first.
+        "priority" priority: Option<bool> as Optional<Flag> = None,
+        /// The wait that counts as one more level of priority. It turns `priority` on.
+        "priority-ageing" priority_ageing: Option<Duration> as Optional<WithUnit> = None,
+        /// What happens to a job for which there is no room.
+        "rejected-handler" rejected_handler: Option<RejectedHandler> as Optional<RejectedHandler> = None,
+        /// The most jobs that `CallerRunsPolicy` keeps waiting for room.
+        "max-waiting" max_waiting: Option<usize> as Optional<Jobs<0>> = None,
+        /// The wait budget: the longest that a job may wait to start.
+        "max-wait" max_wait: Option<Duration> as Optional<WithUnit> = None,
+        /// The stack size of new workers, in bytes, `KiB` or `MiB`.
+        "stack-size" stack_size: Option<usize> as Optional<StackSize> = None,
+        /// Whether the core workers start ahead of need.
+        "prestart" prestart: bool as Flag = false,
+        /// Who hears of this pool's alarms, and how often.
+        "notify" notify: NotifyConfig as NotifyConfig = NotifyConfig::default(),
+        /// When this pool raises an alarm.
+        "alarm" alarm: AlarmConfig as AlarmConfig = AlarmConfig::default(),
+    }
+}
+
+impl PoolConfig {
+    /// The settings of a pool that this entry starts: its keys over [`Settings::default`].
+    pub fn settings(&self) -> Settings {
+        self.over(Settings::default())
+    }
+
+    pub(in crate::config) fn over(&self, base: Settings) -> Settings {
+        let queue = self.queue_over(base.get_queue());
+        let settings = self.core.into_iter().fold(base.queue(queue), Settings::core);
+        let settings = self.max.into_iter().fold(settings, Settings::max);
+        let settings = self.keep_alive.into_iter().fold(settings, Settings::keep_alive);
+        let settings = self.core_timeout.into_iter().fold(settings, Settings::core_timeout);
+        let settings = self.rejected_handler.into_iter().map(Rejection::from).fold(settings, Settings::rejection);
+        let settings = self.max_waiting.into_iter().fold(settings, Settings::max_waiting);
+        let settings = self.max_wait.into_iter().fold(settings, Settings::max_wait);
+        self.stack_size.into_iter().fold(settings, Settings::stack_size)
+    }
+
+    fn queue_over(&self, base: Queue) -> Queue {
+        let kind = match self.work_queue {
+            None => base,
+            Some(WorkQueue::Synchronous) => Queue::handoff(),
+            Some(WorkQueue::LinkedTransfer) => Queue::unbounded(),
+            Some(WorkQueue::Priority) => Queue::unbounded().by_priority(),
+            Some(_) => bounded_by(Queue::default().capacity()),
+        };
+        let capacity = self.queue_capacity.filter(|_| self.work_queue != Some(WorkQueue::Synchronous));
+        let queue = bounded_by(capacity.unwrap_or(kind.capacity()));
+        let queue = if self.eager.unwrap_or(kind.is_eager()) { queue.eager() } else { queue };
+        let ageing = self.priority_ageing.or(kind.ageing());
+        match self.priority.unwrap_or(kind.is_by_priority() || ageing.is_some()) {
+            true => ageing.into_iter().fold(queue.by_priority(), Queue::with_ageing),
+            false => queue,
+        }
+    }
+
+    /// The same pool, with the defaults written out.
+    pub(super) fn resolved(&self) -> Self {
+        let settings = self.settings();
+        let queue = settings.get_queue();
+        Self {
+            core: Some(settings.get_core()),
+            max: Some(settings.get_max()),
+            keep_alive: Some(settings.get_keep_alive()),
+            core_timeout: Some(settings.get_core_timeout()),
+            queue_capacity: Some(queue.capacity()),
+            eager: Some(queue.is_eager()),
+            priority: Some(queue.is_by_priority()),
+            rejected_handler: self.rejected_handler.or(Some(RejectedHandler::Abort)),
+            max_waiting: Some(settings.get_max_waiting()),
+            ..self.clone()
+        }
+    }
+
+    fn check(&self, at: &Cursor<'_>) {
+        let settings = self.settings();
+        if let Err(error) = settings.validate() {
+            match (error.setting(), self.core.zip(self.max)) {
+                ("core", Some(sizes)) => super::sections::core_above_max(sizes, at),
+                ("rejection", _) => at.near("rejected-handler").fault(error),
+                _ => at.fault(error),
+            }
+        }
+        if self.priority == Some(false) && self.priority_ageing.is_some() {
+            at.near("priority-ageing").warn("has no effect while `priority` is false");
+        }
+        if self.work_queue == Some(WorkQueue::Synchronous) && self.queue_capacity.is_some_and(|it| it != Some(0)) {
+            at.near("queue-capacity").warn("has no effect: a `SynchronousQueue` holds nothing");
+        }
+        let queue = settings.get_queue();
+        if queue.capacity().is_none() && !queue.is_eager() && self.max > Some(settings.get_core().max(1)) {
+            at.near("maximum-pool-size").warn("has no effect: an unbounded queue never fills; set `eager: true`");
+        }
+    }
+}
+
+fn bounded_by(capacity: Option<usize>) -> Queue {
+    capacity.map_or(Queue::unbounded(), Queue::bounded)
+}
+
+/// The list of pools, each with an id of its own.
+pub(super) struct Executors;
+
+impl Format for Executors {
+    type Value = Vec<PoolConfig>;
+
+    fn read(at: &Cursor<'_>) -> Option<Vec<PoolConfig>> {
+        // Not even null is taken for an empty list: it is what half of a file looks like.
+        let Some(items) = at.items() else {
+            at.fault("expected a list of pools, each starting with `- `, or `[]` for none");
+            return None;
+        };
+        if items.len() > MAX_POOLS {
+            at.fault(format_args!("{} pools are above the limit of {MAX_POOLS}", items.len()));
+            return None;
+        }
+        let mut lines = HashMap::new();
+        let pools = items.filter_map(|item| {
+            let pool = PoolConfig::read(&item)?;
+            let id = item.near("thread-pool-id");
+            if let Some(line) = lines.insert(pool.id.clone(), id.line()) {
+                id.fault(format_args!("the pool on line {line} has the same id"));
+            }
+            Some(pool)
+        });
+        Some(pools.collect())
+    }
+
+    fn show(pools: &Vec<PoolConfig>) -> Json {
+        pools.iter().map(|pool| PoolConfig::show(&pool.resolved())).collect()
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "array", "items": PoolConfig::schema(), "maxItems": MAX_POOLS })
+    }
+
+    fn compare(_: &str, old: Option<&Vec<PoolConfig>>, new: Option<&Vec<PoolConfig>>, found: &mut Vec<Difference>) {
+        let mut pairs = std::collections::BTreeMap::<&str, [Option<&PoolConfig>; 2]>::new();
+        for (side, pools) in [old, new].into_iter().enumerate() {
+            for pool in pools.into_iter().flatten() {
+                pairs.entry(&pool.id).or_default()[side] = Some(pool);
+            }
+        }
+        for (id, [old, new]) in pairs {
+            let first = found.len();
+            PoolConfig::compare("", old, new, found);
+            found[first..].iter_mut().for_each(|difference| difference.pool = Some(id.to_owned()));
+        }
+    }
+}

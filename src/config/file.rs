@@ -1,0 +1,111 @@
+//! A document in a file.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use async_trait::async_trait;
+
+use super::source::{unblock, version_of};
+use super::{Document, Error, MAX_DOCUMENT_BYTES, Source};
+
+const POLL: Duration = Duration::from_millis(150);
+/// New content counts once this many more polls have found it the same.
+const SETTLING_POLLS: u32 = 3;
+
+/// A document in a file.
+///
+/// It is watched by reading the path again, which unlike file system events survives renames,
+/// Kubernetes' symlink swaps and network mounts. An edit counts once it has stayed the same for
+/// 450 ms, so a file caught in the middle of a save is passed over.
+///
+/// Publishing replaces the file by a rename, keeping its permissions and any symlink to it.
+/// Publishers take turns, across processes too, by a lock on `NAME.lock` beside it.
+#[derive(Clone, Debug)]
+pub struct FileSource {
+    path: PathBuf,
+}
+
+impl FileSource {
+    /// The file at `path`. A relative path starts from the directory that is current now.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        Self { path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()) }
+    }
+
+    fn read_now(&self) -> Result<Option<Document>, Error> {
+        let mut bytes = Vec::new();
+        match File::open(&self.path).and_then(|file| file.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)) {
+            Ok(_) => Document::new(bytes).map(Some),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::Source(format!("cannot read {self}: {error}"))),
+        }
+    }
+
+    fn publish_now(&self, new: &Document, expected: Option<&str>) -> Result<(), Error> {
+        let failed = |error| Error::Source(format!("cannot write {self}: {error}"));
+        if new.text().contains(char::REPLACEMENT_CHARACTER) {
+            return Err(failed(io::Error::other("text that is not UTF-8 would be lost; save it as UTF-8 first")));
+        }
+        let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
+        let _turn = lock_beside(&target).map_err(failed)?;
+        if version_of(&self.read_now()?) != expected {
+            return Err(Error::Conflict);
+        }
+        replace(&target, new.text()).map_err(failed)
+    }
+}
+
+/// The file itself cannot carry the lock, since each rename makes it another file.
+#[clippy::msrv = "1.89"]
+fn lock_beside(target: &Path) -> io::Result<File> {
+    let mut path = target.as_os_str().to_owned();
+    path.push(".lock");
+    let file = File::options().create(true).append(true).open(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn replace(target: &Path, text: &str) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(target))?;
+    if let Ok(old) = fs::metadata(target) {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    draft.persist(target)?;
+    Ok(())
+}
+
+#[async_trait]
+impl Source for FileSource {
+    async fn read(&self) -> Result<Option<Document>, Error> {
+        let file = self.clone();
+        unblock(move || file.read_now()).await
+    }
+
+    async fn watch(&self, seen: Option<&str>) -> Result<Option<Document>, Error> {
+        let mut latest = self.read().await?;
+        let mut unchanged_polls = 0;
+        while unchanged_polls < SETTLING_POLLS {
+            tokio::time::sleep(POLL).await;
+            let before = mem::replace(&mut latest, self.read().await?);
+            let is_settling = version_of(&latest) == version_of(&before) && version_of(&latest) != seen;
+            unchanged_polls = if is_settling { unchanged_polls + 1 } else { 0 };
+        }
+        Ok(latest)
+    }
+
+    async fn publish(&self, text: &str, expected: Option<&str>) -> Result<(), Error> {
+        let (file, new, expected) = (self.clone(), Document::new(text)?, expected.map(str::to_owned));
+        unblock(move || file.publish_now(&new, expected.as_deref())).await
+    }
+}
+
+impl fmt::Display for FileSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}

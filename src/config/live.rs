@@ -1,0 +1,249 @@
+//! Keeping a registry in step with a source.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use backon::{ExponentialBuilder, Retryable};
+use tokio::sync::{OwnedMutexGuard, broadcast};
+use tokio::task::AbortHandle;
+
+use super::apply::Targets;
+use super::document::Parsed;
+use super::source::{unblock, version_of};
+use super::{Change, Config, Document, Error, Event, Source, Status};
+use crate::Registry;
+
+const EVENTS_KEPT: usize = 64;
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(4);
+
+/// Keeps a [`Registry`]'s pools as a [`Source`]'s document describes them.
+///
+/// Each new document is validated whole, then applied to all pools or to none. Dropping this does
+/// not end the watching: that goes on until [`stop`](LiveConfig::stop), or the runtime's end.
+#[derive(Clone)]
+pub struct LiveConfig {
+    shared: Arc<Shared>,
+    watcher: AbortHandle,
+}
+
+struct Shared {
+    source: Box<dyn Source>,
+    /// Held for the whole of a reload, so that reloads take turns.
+    turn: Arc<tokio::sync::Mutex<Turn>>,
+    view: Mutex<(Arc<Config>, Status)>,
+    events: broadcast::Sender<Event>,
+    #[cfg(feature = "web")]
+    request_limit: crate::web::RequestLimit,
+}
+
+struct Turn {
+    targets: Targets,
+    /// The version last fetched, even if it was refused. Watching for any other would never wait.
+    seen: Option<String>,
+}
+
+impl LiveConfig {
+    /// Starts the document's pools in `registry`, and watches `source` in a task of the current runtime.
+    ///
+    /// A pool that is in the registry already takes the keys of the entry with its name, and keeps
+    /// its other settings.
+    ///
+    /// # Errors
+    ///
+    /// The first document is missing, unreadable or invalid. The registry is then untouched.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime. The watching also needs the runtime's timers.
+    pub async fn watch(registry: &Registry, source: impl Source) -> Result<Self, Error> {
+        let document = source.read().await?.ok_or_else(|| Error::Missing(source.to_string()))?;
+        let mut targets = Targets::new(registry.clone());
+        let shared = unblock(move || {
+            let plan = targets.plan(parse_and_warn(&source, &document)?)?;
+            let config = targets.carry_out(plan);
+            let version = document.version().to_owned();
+            let seen = Some(version.clone());
+            let applied_at = SystemTime::now();
+            let status = Status { version, applied_at, refusal: None, source_error: None, applied: 1, refused: 0 };
+            Ok(Arc::new(Shared {
+                source: Box::new(source),
+                view: Mutex::new((config, status)),
+                events: broadcast::Sender::new(EVENTS_KEPT),
+                #[cfg(feature = "web")]
+                request_limit: targets.request_limit.clone(),
+                turn: Arc::new(tokio::sync::Mutex::new(Turn { targets, seen })),
+            }))
+        })
+        .await?;
+        let watcher = tokio::spawn(shared.clone().follow()).abort_handle();
+        Ok(Self { shared, watcher })
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.shared.view().0.clone()
+    }
+
+    /// How the last reload went, and how the source is.
+    pub fn status(&self) -> Status {
+        self.shared.view().1.clone()
+    }
+
+    /// The events from now on. A receiver that falls 64 behind misses the oldest.
+    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
+        self.shared.events.subscribe()
+    }
+
+    /// The source, from which an editor reads the text and its version.
+    pub fn source(&self) -> &dyn Source {
+        &*self.shared.source
+    }
+
+    /// The tower layer that follows the `web` section. Until there is one, it has its defaults.
+    #[cfg(feature = "web")]
+    pub fn request_limit(&self) -> crate::web::RequestLimit {
+        self.shared.request_limit.clone()
+    }
+
+    /// Reads the source and applies its document now, without waiting for a file to settle.
+    ///
+    /// # Errors
+    ///
+    /// The document is missing, unreadable or invalid. The last good settings stay.
+    pub async fn reload(&self) -> Result<(), Error> {
+        let turn = self.shared.turn.clone().lock_owned().await;
+        let document = self.shared.source.read().await.inspect_err(|error| self.shared.note_health(Some(error)))?;
+        self.shared.clone().take(turn, document).await
+    }
+
+    /// Validates `text`, and publishes it if the source's version is still `expected`.
+    ///
+    /// It takes effect as any other edit does, when the watchers see it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`], [`Error::Conflict`], or the source's failure.
+    pub async fn publish(&self, text: &str, expected: Option<&str>) -> Result<(), Error> {
+        let (turn, draft) = (self.shared.turn.clone().lock_owned().await, text.to_owned());
+        unblock(move || turn.targets.plan(Parsed::new(&draft)?).map(drop)).await?;
+        self.shared.source.publish(text, expected).await
+    }
+
+    /// Stops watching, though a reload that has begun is finished. The pools keep their settings.
+    pub fn stop(&self) {
+        self.watcher.abort();
+    }
+}
+
+impl Shared {
+    fn view(&self) -> MutexGuard<'_, (Arc<Config>, Status)> {
+        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn follow(self: Arc<Self>) {
+        loop {
+            let seen = self.turn.lock().await.seen.clone();
+            match self.source.watch(seen.as_deref()).await {
+                Ok(document) => {
+                    let turn = self.turn.clone().lock_owned().await;
+                    // After a `reload` in between, this document may be the older one.
+                    if turn.seen == seen {
+                        let _in_the_status = self.clone().take(turn, document).await;
+                    }
+                }
+                Err(error) => self.await_recovery(&error).await,
+            }
+        }
+    }
+
+    /// What is read here is dropped: `watch` will bring it, once it has settled.
+    async fn await_recovery(&self, error: &Error) {
+        self.note_health(Some(error));
+        tokio::time::sleep(FIRST_RETRY).await;
+        let pauses = ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(LONGEST_RETRY);
+        let read = (|| self.source.read()).retry(pauses.with_jitter().without_max_times());
+        self.note_health(read.notify(|error, _| self.note_health(Some(error))).await.err().as_ref());
+    }
+
+    fn note_health(&self, error: Option<&Error>) {
+        let before = std::mem::replace(&mut self.view().1.source_error, error.cloned());
+        match (before, error) {
+            (None, Some(error)) => self.announce(Event::SourceDown(error.clone())),
+            (Some(_), None) => self.announce(Event::SourceUp),
+            _ => {}
+        }
+    }
+
+    /// The turn goes along to the blocking thread, so that dropping this future cannot split a reload.
+    async fn take(self: Arc<Self>, mut turn: OwnedMutexGuard<Turn>, document: Option<Document>) -> Result<(), Error> {
+        unblock(move || {
+            self.note_health(None);
+            turn.seen = version_of(&document).map(str::to_owned);
+            let document = document.ok_or_else(|| Error::Missing(self.source.to_string()));
+            document.and_then(|document| self.apply(&mut turn.targets, &document)).inspect_err(|error| {
+                let mut view = self.view();
+                view.1.refusal = Some(error.clone());
+                view.1.refused += 1;
+                drop(view);
+                self.announce(Event::Refused(error.clone()));
+            })
+        })
+        .await
+    }
+
+    fn apply(&self, targets: &mut Targets, document: &Document) -> Result<(), Error> {
+        let old = self.view().0.clone();
+        let parsed = parse_and_warn(&*self.source, document)?;
+        if !parsed.config.enable && parsed.config != *old {
+            return Err(parsed.enable_place.fault("edits are not applied while this is false").into());
+        }
+        let plan = targets.plan(parsed)?;
+        let new = targets.carry_out(plan);
+        {
+            let (config, status) = &mut *self.view();
+            *config = new.clone();
+            status.version = document.version().to_owned();
+            status.applied_at = SystemTime::now();
+            status.refusal = None;
+            status.applied += 1;
+        }
+        if old != new {
+            self.announce(Event::Changed(Change { old, new }));
+        }
+        Ok(())
+    }
+
+    fn announce(&self, event: Event) {
+        let source = tracing::field::display(&self.source);
+        match &event {
+            Event::Changed(change) => tracing::info!(source, "settings changed: {}", summary(change)),
+            Event::Refused(error) => tracing::error!(source, "settings refused, and the last good ones stay: {error}"),
+            Event::SourceDown(error) => tracing::warn!(source, "the source of settings is down: {error}"),
+            Event::SourceUp => tracing::info!(source, "the source of settings is back"),
+        }
+        let _nobody_may_be_listening = self.events.send(event);
+    }
+}
+
+fn parse_and_warn(source: &dyn Source, document: &Document) -> Result<Parsed, Error> {
+    let parsed = Parsed::new(document.text())?;
+    parsed.warnings.iter().for_each(|warning| tracing::warn!(%source, "{warning}"));
+    Ok(parsed)
+}
+
+fn summary(change: &Change) -> String {
+    const SHOWN: usize = 20;
+    let differences = change.differences();
+    let mut parts: Vec<_> = differences.iter().take(SHOWN).map(ToString::to_string).collect();
+    parts.extend((differences.len() > SHOWN).then(|| format!("and {} more", differences.len() - SHOWN)));
+    parts.join("; ")
+}
+
+impl fmt::Debug for LiveConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let source = self.source().to_string();
+        f.debug_struct("LiveConfig").field("source", &source).field("status", &self.status()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,188 @@
+//! HTTP to one Nacos server: logging in, and finding out which interface it has.
+
+use std::error::Error as _;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use serde_json::Value as Json;
+
+use crate::config::{Error, NacosApi, Secret, check_size};
+
+const V1_LOGIN: &str = "/v1/auth/login";
+const V3_LOGIN: &str = "/v3/auth/user/login";
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
+/// JSON escapes make a reply longer than the document in it.
+const REPLY_GROWTH: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    V1,
+    V3,
+}
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    /// With the context path, and no slash at the end.
+    pub(super) base: String,
+    api: NacosApi,
+    login: Option<(String, Secret)>,
+    token: tokio::sync::Mutex<Option<Token>>,
+    probed: Mutex<Option<Dialect>>,
+}
+
+struct Token {
+    text: String,
+    asked_at: Instant,
+    good_for: Duration,
+}
+
+/// Its body is never shown, since a server may echo a document or a password.
+pub(super) struct Reply {
+    pub(super) status: StatusCode,
+    pub(super) content_md5: Option<String>,
+    pub(super) body: Vec<u8>,
+}
+
+impl Reply {
+    pub(super) fn json(&self) -> Json {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// Nacos's own result code, which HTTP 200 may hide.
+    pub(super) fn code(&self) -> Option<i64> {
+        self.json()["code"].as_i64()
+    }
+
+    pub(super) fn says(&self, words: &str) -> bool {
+        String::from_utf8_lossy(&self.body).contains(words)
+    }
+
+    /// Whether it is `word`, as v1 reports success, or code 0, as v3 does.
+    pub(super) fn is_success(&self, word: &str) -> bool {
+        let json = self.json();
+        self.status.is_success()
+            && (self.body.trim_ascii() == word.as_bytes() || json["code"] == 0 && json["data"] != false)
+    }
+}
+
+impl Client {
+    pub(super) fn new(server: &str, api: NacosApi, login: Option<(String, Secret)>) -> Result<Self, Error> {
+        let invalid = |why| Error::Source(format!("the address of Nacos {why}"));
+        if server.contains([',', '@', '?', '#']) {
+            return Err(invalid("must name one server, without credentials or a query"));
+        }
+        let server = if server.contains("://") { server.to_owned() } else { format!("http://{server}") };
+        let url = Url::parse(&server).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or_else(|| invalid("is neither `host:port` nor an http or https URL"))?;
+        if url.path() == "/" {
+            url.set_path("/nacos");
+        }
+        // A redirect would take the password elsewhere.
+        let http = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        // Plain HTTP must work on a system that has no certificates to load.
+        let http = if url.scheme() == "http" { http.tls_certs_only([]) } else { http };
+        Ok(Self {
+            http: http
+                .build()
+                .map_err(|error| Error::Source(format!("cannot make an HTTP client: {}", root_cause(error))))?,
+            base: url.as_str().trim_end_matches('/').to_owned(),
+            api,
+            login,
+            token: tokio::sync::Mutex::default(),
+            probed: Mutex::default(),
+        })
+    }
+
+    pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.base))
+    }
+
+    /// Asks v3 for a document. Login tells nothing: r-nacos has v3's login and none of the rest.
+    pub(super) async fn dialect(&self, v3_read: impl FnOnce() -> RequestBuilder) -> Result<Dialect, Error> {
+        let known = match self.api {
+            NacosApi::V1 => Some(Dialect::V1),
+            NacosApi::V3 => Some(Dialect::V3),
+            NacosApi::Auto => *self.probed(),
+        };
+        if let Some(dialect) = known {
+            return Ok(dialect);
+        }
+        let reply = self.send(v3_read()).await?;
+        let dialect = match reply.status {
+            StatusCode::NOT_FOUND => Dialect::V1,
+            StatusCode::OK if reply.code().is_some() => Dialect::V3,
+            _ => return Err(self.refusal("a read", &reply)),
+        };
+        Ok(*self.probed().insert(dialect))
+    }
+
+    fn probed(&self) -> MutexGuard<'_, Option<Dialect>> {
+        self.probed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// An expired token is answered 403 as a missing permission is, so that gets one more login.
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Reply, Error> {
+        let Some(login) = &self.login else { return self.exchange(request).await };
+        let (again, token) = (request.try_clone(), self.token(login, None).await?);
+        let reply = self.exchange(request.bearer_auth(&token)).await?;
+        match again.filter(|_| reply.status == StatusCode::FORBIDDEN) {
+            Some(again) => self.exchange(again.bearer_auth(self.token(login, Some(&token)).await?)).await,
+            None => Ok(reply),
+        }
+    }
+
+    async fn token(&self, (user, password): &(String, Secret), refused: Option<&str>) -> Result<String, Error> {
+        let mut token = self.token.lock().await;
+        if let Some(token) =
+            token.as_ref().filter(|it| it.asked_at.elapsed() < it.good_for && Some(&*it.text) != refused)
+        {
+            return Ok(token.text.clone());
+        }
+        let asked_at = Instant::now();
+        let form = [("username", user.as_str()), ("password", password.expose())];
+        let log_in = |path| self.exchange(self.request(Method::POST, path).form(&form));
+        let mut reply = log_in(if self.api == NacosApi::V3 { V3_LOGIN } else { V1_LOGIN }).await?;
+        if self.api == NacosApi::Auto && matches!(reply.status, StatusCode::NOT_FOUND | StatusCode::GONE) {
+            reply = log_in(V3_LOGIN).await?;
+        }
+        let json = reply.json();
+        let text = json["accessToken"].as_str().ok_or_else(|| self.refusal("the login", &reply))?.to_owned();
+        let good_for = json["tokenTtl"].as_u64().map_or(Duration::MAX, Duration::from_secs) / 5 * 4;
+        Ok(token.insert(Token { text, asked_at, good_for }).text.clone())
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<Reply, Error> {
+        let unreachable = |error| self.failure(format_args!("cannot be reached: {}", root_cause(error)));
+        let mut response = request.send().await.map_err(unreachable)?;
+        let content_md5 = response.headers().get("Content-MD5").and_then(|md5| md5.to_str().ok()).map(str::to_owned);
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            body.extend_from_slice(&chunk);
+            check_size(body.len() / REPLY_GROWTH)?;
+        }
+        Ok(Reply { status: response.status(), content_md5, body })
+    }
+
+    pub(super) fn refusal(&self, what: &str, reply: &Reply) -> Error {
+        let code = reply.code().map(|code| format!(", code {code}")).unwrap_or_default();
+        let hint = match reply.status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check the user name, password and permissions",
+            StatusCode::NOT_FOUND | StatusCode::GONE => "; check the context path and `api`",
+            _ => "",
+        };
+        self.failure(format_args!("did not accept {what}: HTTP {}{code}{hint}", reply.status.as_u16()))
+    }
+
+    /// The server may come back as another version, so the next call probes again.
+    fn failure(&self, what: std::fmt::Arguments<'_>) -> Error {
+        *self.probed() = None;
+        Error::Source(format!("Nacos at {} {what}", self.base))
+    }
+}
+
+/// The innermost cause says the most, such as "connection refused".
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error).to_string()
+}

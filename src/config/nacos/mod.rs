@@ -1,0 +1,22 @@
+//! A document kept in Nacos 2.x or 3.x, and this instance in its naming service.
+//!
+//! ```no_run
+//! use corepool::Registry;
+//! use corepool::config::LiveConfig;
+//! use corepool::config::nacos::NacosSource;
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let nacos = NacosSource::builder("127.0.0.1:8848", "shop-pools.yaml")
+//!     .login("shop", std::env::var("NACOS_PASSWORD")?)
+//!     .build()?;
+//! let registry = Registry::new();
+//! LiveConfig::watch(&registry, nacos).await?;
+//! # Ok(()) }
+//! ```
+
+mod client;
+mod naming;
+mod source;
+
+pub use naming::Registration;
+pub use source::{Builder, NacosSource};

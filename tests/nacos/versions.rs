@@ -1,0 +1,139 @@
+//! Against the mock of each Nacos version.
+
+use std::time::Instant;
+
+use corepool::config::nacos::NacosSource;
+use corepool::config::{Error, Source};
+use futures::future::join_all;
+
+use crate::mock::{Mock, Version};
+use crate::support::{eventually_async, ms};
+use crate::{DATA_ID, max_becomes, overwrite, text, version, watch};
+
+async fn on_every_version(test: impl AsyncFn(Mock)) {
+    let versions = [Version::Two, Version::Three, Version::ThreeTwo, Version::ThreeWithV1Off];
+    join_all(versions.map(async |version| test(Mock::start(version).await).await)).await;
+}
+
+#[tokio::test]
+async fn a_document_is_created_followed_and_missed_in_any_namespace() {
+    for (namespace, sent) in [("public", ""), ("staging", "staging")] {
+        on_every_version(async |mock| {
+            mock.state().logins = Some(0);
+            let nacos = mock.source().namespace(namespace).login("user", "password").build().unwrap();
+            assert_eq!(nacos.read().await, Ok(None));
+            overwrite(&nacos, &text(1)).await;
+            let (live, pool) = watch(nacos.clone()).await;
+            overwrite(&nacos, &text(2)).await;
+            max_becomes(&pool, 2).await;
+            assert_eq!(mock.state().documents.remove(sent), Some(text(2)));
+            eventually_async("the deletion", || matches!(live.status().refusal, Some(Error::Missing(_)))).await;
+            assert_eq!(mock.state().logins, Some(1));
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_lands_first_is_a_conflict_and_is_not_retried() {
+    on_every_version(async |mock| {
+        let nacos = mock.source().build().unwrap();
+        // The first round races to create the document, the second to change it.
+        for round in 1..=2 {
+            mock.state().rival = Some(text(round));
+            assert_eq!(nacos.publish(&text(9), version(&nacos).await.as_deref()).await, Err(Error::Conflict));
+            assert_eq!((mock.count("POST"), mock.state().documents[""].clone()), (round, text(round)));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_read_during_a_write_is_retried() {
+    let mock = Mock::start(Version::Two).await;
+    let nacos = mock.source().build().unwrap();
+    overwrite(&nacos, &text(1)).await;
+    mock.state().reads_to_refuse = 2;
+    assert_eq!(nacos.read().await.unwrap().unwrap().text(), text(1));
+    mock.state().reads_to_refuse = u32::MAX;
+    assert!(nacos.read().await.unwrap_err().to_string().ends_with("HTTP 409"));
+}
+
+#[tokio::test]
+async fn a_token_is_renewed_ahead_of_its_end_and_when_it_is_refused() {
+    let mock = Mock::start(Version::ThreeTwo).await;
+    let nacos = mock.source().login("user", "password").build().unwrap();
+    let refusals = || mock.state().calls.iter().filter(|(_, status)| *status == 403).count();
+    mock.state().logins = Some(0);
+    nacos.read().await.unwrap();
+
+    mock.state().logins = Some(10);
+    mock.state().token_seconds = 1;
+    nacos.read().await.unwrap();
+    assert_eq!(refusals(), 1);
+    tokio::time::sleep(ms(850)).await;
+    nacos.read().await.unwrap();
+    assert_eq!(refusals(), 1);
+    assert_eq!(mock.state().logins, Some(12));
+}
+
+#[tokio::test]
+async fn a_refused_document_is_not_fetched_again_and_nothing_spins() {
+    let mock = Mock::start(Version::Two).await;
+    let nacos = mock.source().build().unwrap();
+    overwrite(&nacos, &text(1)).await;
+    let (live, _pool) = watch(nacos.clone()).await;
+    overwrite(&nacos, "not settings").await;
+    eventually_async("the refusal", || live.status().refused == 1).await;
+
+    let (start, reads, polls) = (Instant::now(), mock.count("GET"), mock.count("listener"));
+    eventually_async("more polls", || mock.count("listener") >= polls + 4).await;
+    assert!(start.elapsed() > ms(1000));
+    assert_eq!((mock.count("GET"), live.status().refused), (reads, 1));
+}
+
+#[tokio::test]
+async fn an_upgrade_that_drops_v1_is_followed() {
+    let mock = Mock::start(Version::Two).await;
+    let nacos = mock.source().build().unwrap();
+    overwrite(&nacos, &text(1)).await;
+    let (live, pool) = watch(nacos).await;
+    mock.state().version = Version::ThreeTwo;
+    mock.state().documents.insert(String::new(), text(2));
+    max_becomes(&pool, 2).await;
+    assert_eq!((live.status().refused, live.status().source_error), (0, None));
+}
+
+#[tokio::test]
+async fn a_known_instance_beats_and_a_forgotten_one_registers_again() {
+    on_every_version(async |mock| {
+        let nacos = mock.source().build().unwrap();
+        let registration = nacos.register("shop", ([127, 0, 0, 1], 80).into(), &[("zone", "a")]).await.unwrap();
+        eventually_async("a beat", || mock.count("/ns/") >= 2).await;
+        let metadata = mock.state().metadata.take();
+        assert_eq!(metadata.as_deref(), Some(r#"{"zone":"a"}"#));
+        eventually_async("it is back", || mock.state().metadata == metadata).await;
+        assert_eq!(mock.count("/ns/"), 4, "a registration, two beats and a registration");
+        registration.deregister().await.unwrap();
+        assert_eq!(mock.state().metadata, None);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_oversized_document_is_refused() {
+    let mock = Mock::start(Version::Two).await;
+    for bytes in [(4 << 20) + 1, 20 << 20] {
+        mock.state().documents.insert(String::new(), "#".repeat(bytes));
+        let error = mock.source().build().unwrap().read().await.unwrap_err();
+        assert_eq!(error.to_string(), "the document is above the limit of 4 MiB");
+    }
+}
+
+#[test]
+fn a_bad_address_is_refused_without_being_shown() {
+    for address in ["", "ftp://hunter2", "user:hunter2@host:8848", "host:hunter2", "one:8848,hunter2:8848"] {
+        let error = NacosSource::builder(address, DATA_ID).build().unwrap_err().to_string();
+        assert!(error.starts_with("the address of Nacos") && !error.contains("hunter2"), "{error}");
+    }
+}
