@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use backon::{ExponentialBuilder, Retryable};
-use tokio::sync::{OwnedMutexGuard, broadcast};
+use tokio::sync::{Notify, OwnedMutexGuard, broadcast};
 use tokio::task::AbortHandle;
 
 use super::apply::Targets;
@@ -32,6 +32,8 @@ struct Shared {
     source: Box<dyn Source>,
     /// Held for the whole of a reload, so that reloads take turns.
     turn: Arc<tokio::sync::Mutex<Turn>>,
+    /// Tells the watcher that it is waiting on a version that is no longer the one last seen.
+    reloaded: Notify,
     view: Mutex<(Arc<Config>, Status)>,
     events: broadcast::Sender<Event>,
     #[cfg(feature = "web")]
@@ -69,6 +71,7 @@ impl LiveConfig {
             let status = Status { version, applied_at, refusal: None, source_error: None, applied: 1, refused: 0 };
             Ok(Arc::new(Shared {
                 source: Box::new(source),
+                reloaded: Notify::new(),
                 view: Mutex::new((config, status)),
                 events: broadcast::Sender::new(EVENTS_KEPT),
                 #[cfg(feature = "web")]
@@ -115,6 +118,7 @@ impl LiveConfig {
     pub async fn reload(&self) -> Result<(), Error> {
         let turn = self.shared.turn.clone().lock_owned().await;
         let document = self.shared.source.read().await.inspect_err(|error| self.shared.note_health(Some(error)))?;
+        self.shared.reloaded.notify_one();
         self.shared.clone().take(turn, document).await
     }
 
@@ -145,7 +149,11 @@ impl Shared {
     async fn follow(self: Arc<Self>) {
         loop {
             let seen = self.turn.lock().await.seen.clone();
-            match self.source.watch(seen.as_deref()).await {
+            let news = tokio::select! {
+                news = self.source.watch(seen.as_deref()) => news,
+                () = self.reloaded.notified() => continue,
+            };
+            match news {
                 Ok(document) => {
                     let turn = self.turn.clone().lock_owned().await;
                     // After a `reload` in between, this document may be the older one.
@@ -209,7 +217,7 @@ impl Shared {
             status.refusal = None;
             status.applied += 1;
         }
-        if old != new {
+        if !old.differences(&new).is_empty() {
             self.announce(Event::Changed(Change { old, new }));
         }
         Ok(())

@@ -51,6 +51,19 @@ async fn a_save_in_steps_is_seen_only_when_it_is_whole() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_edit_that_is_undone_just_after_a_reload_is_followed() {
+    let (_directory, path) = new_file();
+    let (live, pool) = watch(&path).await;
+    sleep(ms(200)).await;
+    fs::write(&path, text(1, 2)).unwrap();
+    live.reload().await.unwrap();
+    assert_eq!(sizes(&pool), (1, 2));
+    fs::write(&path, text(12, 24)).unwrap();
+    sleep(ms(1000)).await;
+    assert_eq!(sizes(&pool), (12, 24));
+}
+
 #[tokio::test]
 async fn an_edit_applies_within_a_second() {
     let (_directory, path) = new_file();

@@ -101,7 +101,8 @@ async fn a_change_lists_old_and_new_values() {
     );
     assert_eq!((change.new, rig.pool("b").settings().get_max_wait()), (rig.live.config(), None));
 
-    rig.load(&format!("# only a comment\n{text}")).await.unwrap();
+    let reordered = pools(&[&sized("a", 1, 5), "b, alarm: { queue-threshold: 50 }"]) + &hook("two");
+    rig.load(&format!("# with a comment\n{reordered}")).await.unwrap();
     assert!(events.try_recv().is_err());
 }
 
