@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A span of time, or an instant counted from the first use of the clock.
+/// A span of time, or an instant counted from an arbitrary start.
 pub(crate) type Nanos = u64;
 
 /// An instant that never comes.
@@ -22,7 +22,15 @@ pub(crate) fn after(delay: Duration) -> Nanos {
     now().saturating_add(nanos(delay))
 }
 
-#[cfg(not(corepool_loom))]
+/// The clock behind `Instant`, without the arithmetic that would add a third to each reading.
+#[cfg(all(target_os = "linux", not(corepool_loom)))]
+#[inline]
+pub(crate) fn now() -> Nanos {
+    let time = nix::time::ClockId::CLOCK_MONOTONIC.now().expect("Linux always has this clock");
+    time.tv_sec() as Nanos * 1_000 * MILLISECOND + time.tv_nsec() as Nanos
+}
+
+#[cfg(all(not(target_os = "linux"), not(corepool_loom)))]
 #[inline]
 pub(crate) fn now() -> Nanos {
     use std::{sync::LazyLock, time::Instant};

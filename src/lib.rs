@@ -45,8 +45,8 @@ pub use combinators::{
 };
 pub use executor::{Callable, ErasedValue, ExecutorService, InlineExecutor};
 pub use pool::{
-    Builder, Histogram, JobBuilder, Pool, Queue, Refused, RejectedJob, Rejection, RejectionHandler, RunState, Settings,
-    SettingsError, ShutdownReport, Stats,
+    Builder, CallSite, Histogram, JobBuilder, Peak, Peaks, Pool, Queue, Refused, RejectedJob, Rejection,
+    RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, Usage,
 };
 pub use registry::{Registry, RegistryError};
 #[cfg(corepool_loom)]

@@ -193,7 +193,11 @@ impl Trial {
         let gate = Arc::new(Barrier::new(self.cell.threads + 1));
         let block = |_| {
             let gate = gate.clone();
-            executor.spawn(move || (0..2).map(|_| gate.wait()).count() as u64)
+            executor.spawn(move || {
+                gate.wait();
+                gate.wait();
+                1
+            })
         };
         let _blockers: Vec<_> = (0..self.cell.threads).map(block).collect();
         gate.wait();

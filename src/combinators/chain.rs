@@ -158,7 +158,10 @@ impl Chain {
     /// and then reads the links, and this does the reverse, so one of the two passes it on.
     pub(crate) fn link(&self, input: &impl Stage) {
         let mut jobs = Vec::new();
-        input.for_each_job(&mut |job| jobs.push(job.clone()));
+        input.for_each_job(&mut |job| {
+            job.mark_staged();
+            jobs.push(job.clone());
+        });
         let _earlier = mem::replace(&mut *self.driver.inputs.lock(), jobs);
         let deadline = self.cell.deadline();
         input.for_each_job(&mut |job| job.limit(deadline));

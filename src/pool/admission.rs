@@ -68,18 +68,18 @@ impl Locked<'_> {
     fn admit(&mut self, job: &JobRef, entry: Entry, may_run_inline: bool, is_retry: bool) -> Step {
         let last_open_state = if entry == Entry::Booked { RunState::Shutdown } else { RunState::Running };
         if self.run_state() > last_open_state {
-            return Step::Done(Admission::Refused(self.refuse(Error::ShutDown)));
+            return Step::Done(Admission::Refused(self.refuse(job, Error::ShutDown)));
         }
         if entry == Entry::Reserved {
             self.release_slot();
         }
         if job.origin().host.is_none() {
             let reason = RejectReason::NoThread("the OS refused a thread for the job's runtime".into());
-            return Step::Done(Admission::Refused(self.refuse(self.rejection(reason))));
+            return Step::Done(Admission::Refused(self.refuse(job, self.rejection(reason))));
         }
         self.resume_growth(!is_retry);
         if self.workers() == 0 && self.headroom() == 0 {
-            return Step::Done(Admission::Refused(self.refuse(self.saturation())));
+            return Step::Done(Admission::Refused(self.refuse(job, self.saturation())));
         }
         // A slot was reserved under the settings of its time, and is good even if they have changed.
         let has_room = match entry {
@@ -105,9 +105,9 @@ impl Locked<'_> {
     }
 
     /// Counts a job as rejected.
-    pub(super) fn refuse(&mut self, error: Error) -> Error {
+    pub(super) fn refuse(&mut self, job: &JobRef, error: Error) -> Error {
         self.tally.submitted += 1;
-        self.tally.rejected += 1;
+        self.count_turned_away(job, |tally| &mut tally.rejected);
         error
     }
 
@@ -168,7 +168,7 @@ impl Locked<'_> {
         let free = self.free();
         let is_ours = self.queue.remove(job, free);
         if is_ours && job.state().kind() != Kind::Ticket {
-            self.tally.count_abort(why);
+            self.count_abort(job, why);
         }
         is_ours
     }
@@ -185,11 +185,11 @@ impl Locked<'_> {
             true if self.workers() < self.limits.max => self.room().min(self.jobs_before_next_worker()),
             true => self.room(),
         };
-        let (has_listener, imminent) = (self.roster.has_spinner(), self.imminent_jobs());
+        let (has_listener, forecast) = (self.roster.has_spinner(), self.forecast());
         if let Some(intake) = &mut self.intake {
             intake.credit = credit.try_into().unwrap_or(u32::MAX);
             intake.has_listener = has_listener;
-            intake.imminent = imminent;
+            intake.forecast = forecast;
         }
     }
 

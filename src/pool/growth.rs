@@ -83,8 +83,10 @@ impl Locked<'_> {
         let awaited = self.queue.jobs().filter(|job| is_stopped || job.state().kind() == Kind::Awaited);
         for job in awaited.cloned().chain(self.queue.tickets()).collect::<Vec<_>>() {
             if self.queue.remove(&job, 0) {
-                self.tally.rejected += u64::from(job.state().kind() != Kind::Ticket);
-                self.duties.push(Duty::Fail(job, error.clone()));
+                if job.state().kind() != Kind::Ticket {
+                    self.count_turned_away(&job, |tally| &mut tally.rejected);
+                }
+                self.duties.push(Duty::Fail(job, Box::new(error.clone())));
             }
         }
     }
@@ -99,9 +101,8 @@ impl Shared {
     /// If the OS refuses, `undo` runs under the same lock that uncounts the worker.
     pub(super) fn start_thread_or(&self, id: WorkerId, undo: impl FnOnce(&mut Locked<'_>)) -> Result<(), String> {
         let (number, stack_size) = {
-            let mut state = self.state.lock();
-            state.threads_started += 1;
-            (state.threads_started, state.settings.get_stack_size())
+            let state = self.state.lock();
+            (state.roster.thread_number(id), state.settings.get_stack_size())
         };
         let pool = self.arc();
         let name = format!("{}-{number}", self.thread_name);

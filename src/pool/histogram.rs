@@ -16,6 +16,8 @@ const BUCKETS: usize = 128;
 #[repr(C)]
 pub struct Histogram {
     sum: u128,
+    shortest: Nanos,
+    longest: Nanos,
     counts: [u64; BUCKETS],
 }
 
@@ -35,11 +37,13 @@ impl Histogram {
     #[inline]
     pub(super) fn record(&mut self, time: Nanos) {
         self.sum += u128::from(time);
+        (self.shortest, self.longest) = (self.shortest.min(time), self.longest.max(time));
         self.counts[bucket_of(time)] += 1;
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
         self.sum += other.sum;
+        (self.shortest, self.longest) = (self.shortest.min(other.shortest), self.longest.max(other.longest));
         self.counts.iter_mut().zip(other.counts).for_each(|(ours, theirs)| *ours += theirs);
     }
 
@@ -59,17 +63,21 @@ impl Histogram {
     }
 
     /// An estimate of the duration below which the fraction `q` lies, or zero if there are none.
-    /// `quantile(0.99)` is the 99th percentile.
+    /// `quantile(0.99)` is the 99th percentile, and `quantile(1.0)` is the exact maximum.
     pub fn quantile(&self, q: f64) -> Duration {
         let mut rank = q.clamp(0.0, 1.0) * self.count() as f64;
         for (bucket, &count) in self.counts.iter().enumerate().filter(|(_, count)| **count > 0) {
             if rank <= count as f64 {
-                let (low, high) = (lower_bound(bucket), lower_bound(bucket + 1));
+                let (low, high) = (lower_bound(bucket).max(self.shortest), self.upper_bound(bucket));
                 return Duration::from_nanos(low + ((high - low) as f64 * rank / count as f64) as u64);
             }
             rank -= count as f64;
         }
         Duration::ZERO
+    }
+
+    fn upper_bound(&self, bucket: usize) -> Nanos {
+        if bucket + 1 == BUCKETS { self.longest } else { lower_bound(bucket + 1).min(self.longest) }
     }
 
     /// Each bucket's exclusive upper bound and count, shortest first. The last bound is `Duration::MAX`.
@@ -81,7 +89,7 @@ impl Histogram {
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self { sum: 0, counts: [0; BUCKETS] }
+        Self { sum: 0, shortest: Nanos::MAX, longest: 0, counts: [0; BUCKETS] }
     }
 }
 
@@ -107,6 +115,14 @@ mod tests {
             assert_eq!(bucket_of(lower_bound(bucket + 1) - 1), bucket);
         }
         assert_eq!(bucket_of(Nanos::MAX), BUCKETS - 1);
+    }
+
+    #[test]
+    fn quantiles_stay_between_the_shortest_and_the_longest() {
+        let mut histogram = Histogram::default();
+        [20_100_000, 20_200_000].into_iter().for_each(|time| histogram.record(time));
+        let quantiles = [0.0, 0.5, 1.0].map(|q| histogram.quantile(q).as_nanos());
+        assert!(quantiles[0] == 20_100_000 && quantiles.is_sorted() && quantiles[2] == 20_200_000, "{quantiles:?}");
     }
 
     #[test]

@@ -21,7 +21,7 @@ impl Hooks {
     #[inline]
     pub(super) fn before_job(&self, job: &JobRef) {
         if let Some(hook) = &self.before_job {
-            job.as_current(|| unwind::contain("the before_job hook", || hook(&JobInfo(job.clone()))));
+            unwind::contain("the before_job hook", || hook(&JobInfo(job.clone())));
         }
     }
 
@@ -29,7 +29,7 @@ impl Hooks {
     #[inline]
     pub(super) fn after_job(&self, job: &JobRef, outcome: Outcome) -> bool {
         let Some(hook) = &self.after_job else { return false };
-        job.as_current(|| unwind::contain("the after_job hook", || hook(&JobInfo(job.clone()), outcome)));
+        unwind::contain("the after_job hook", || hook(&JobInfo(job.clone()), outcome));
         true
     }
 

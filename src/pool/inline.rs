@@ -21,7 +21,7 @@ pub(super) fn run_outside_pool(job: &JobRef) -> Option<Outcome> {
         job.fail(why.into());
         return None;
     }
-    let (outcome, _) = job.run();
+    let (outcome, _) = task::with_inline_job(job, || job.run());
     job.publish(outcome != Outcome::Returned);
     Some(outcome)
 }
@@ -56,7 +56,7 @@ impl Shared {
                 take_own_timer(&job);
                 let ending = {
                     let _runtime = job.origin().host.as_ref().map(|host| host.enter());
-                    self.run(&job, terms, &mut clock::now())
+                    task::with_inline_job(&job, || self.run(&job, terms, &mut clock::now()))
                 };
                 self.finish_inline(&job, ending, worker.expect("only a worker is lent a queued job"));
             }
@@ -87,7 +87,7 @@ impl Locked<'_> {
         let Some(place) = wanted.state().place() else { return Verdict::Leave(Help::NotNeeded) };
         if place == Place::Line && wanted.options().key.is_none() {
             self.queue.claim(wanted);
-            self.tally.ran_on_caller += 1;
+            self.count_turned_away(wanted, |tally| &mut tally.ran_on_caller);
             return Verdict::RunAsCaller;
         }
         if !is_own_worker {
@@ -103,9 +103,9 @@ impl Locked<'_> {
         if task::is_running_here(&job) {
             let free = self.free();
             self.queue.remove(wanted, free);
-            self.tally.rejected += 1;
+            self.count_turned_away(wanted, |tally| &mut tally.rejected);
             let error = self.rejection(RejectReason::WouldDeadlock);
-            self.duties.push(Duty::Fail(wanted.clone(), error));
+            self.duties.push(Duty::Fail(wanted.clone(), Box::new(error)));
             return Verdict::Leave(Help::Given);
         }
         let is_in_line = job.state().place() == Some(Place::Line);

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 
 use super::Shared;
 use crate::sync::Ordering;
-use crate::task::JobRef;
+use crate::task::{Due, JobRef};
 
 #[derive(Default)]
 pub(super) struct Intake {
@@ -19,8 +19,14 @@ pub(super) struct Intake {
     pub(super) credit: u32,
     /// A worker is spinning on the bell, and nobody has rung it.
     pub(super) has_listener: bool,
-    /// How many more jobs may be told that their result is imminent.
-    pub(super) imminent: u8,
+    pub(super) forecast: Forecast,
+}
+
+/// How many of the next jobs will have their results at once, and how many soon.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Forecast {
+    pub(super) at_once: u8,
+    pub(super) soon: u8,
 }
 
 impl Shared {
@@ -30,9 +36,10 @@ impl Shared {
         let mut intake = self.intake.lock();
         let Some(credit) = intake.credit.checked_sub(1) else { return Err(job) };
         intake.credit = credit;
-        if let Some(imminent) = intake.imminent.checked_sub(1) {
-            intake.imminent = imminent;
-            job.mark_imminent();
+        let Forecast { at_once, soon } = intake.forecast;
+        if soon > 0 {
+            job.mark_due(if at_once > 0 { Due::AtOnce } else { Due::Soon });
+            intake.forecast = Forecast { at_once: at_once.saturating_sub(1), soon: soon - 1 };
         }
         intake.jobs.push_back(job);
         let ring = std::mem::take(&mut intake.has_listener);

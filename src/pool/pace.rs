@@ -1,65 +1,136 @@
 //! What a pool has learnt about its jobs. It decides only speed, never whether a job runs.
 
+use super::meter::Sample;
 use crate::clock::{MICROSECOND, MILLISECOND, Nanos};
+use crate::rt;
 
-/// Jobs that average less than the shortest timed sleep are computing, not blocking, so more
-/// workers than cores would only take turns.
-pub(super) const SHORT: Nanos = 60 * MICROSECOND;
+/// A job is short if it costs little more than waking a thread for it would.
+pub(super) const SHORT: Nanos = 80 * MICROSECOND;
 /// Roughly how long a sleeping thread takes to get going.
 pub(super) const WAKE_UP: Nanos = 25 * MICROSECOND;
+/// Roughly how long the pool's lock takes to pass between cores. Workers whose jobs are shorter
+/// than that would only queue for it.
+const HAND_OVER: Nanos = 500;
 /// Jobs this small are worth waiting for on the spot.
 const TINY: Nanos = MICROSECOND;
-/// One preempted job must not outweigh hundreds of others.
-const LONGEST_SAMPLE: Nanos = MILLISECOND;
-/// The mean follows about this many jobs.
-const MEMORY: u32 = 64;
+/// One very long job must not be remembered for ever.
+const LONGEST_SAMPLE: Nanos = 2 * MILLISECOND;
+/// The totals follow about this many samples.
+const MEMORY: u64 = 8;
+/// Jobs that block for this many times as long as they compute get a worker each.
+const MOSTLY_BLOCKED: u64 = 4;
+/// A rush ends after this many short jobs, and after four times as many for each tick that renews it.
+const FIRST_RUSH: u16 = 4;
 
 #[repr(C)]
 pub(super) struct Pace {
-    /// The running mean of run times, times `MEMORY`.
-    weighted_run: u32,
     /// Jobs finished since the watch's last tick.
     pub(super) finished: u16,
+    /// Above zero, patience has failed and every queued job gets a wake-up.
+    rush: u16,
+    /// How many moving workers keep the cores busy. Zero if jobs are not short, or not known to be.
+    lanes: u32,
+    mean_run: u32,
     /// The watch will tick.
     pub(super) is_watched: bool,
-    /// Patience has failed: wake a worker for every job until the queue is empty.
-    pub(super) is_rushed: bool,
     /// The last idle spell was short enough to spin through.
     pub(super) spinning_pays: bool,
+    /// How many jobs the intake last gave up.
+    pub(super) last_batch: u8,
     pub(super) last_idle: Nanos,
+    history: Box<History>,
+}
+
+#[derive(Default)]
+struct History {
+    jobs: u64,
+    computing: Nanos,
+    blocked: Nanos,
+    last_rush: u16,
 }
 
 impl Pace {
-    /// Until shown otherwise, jobs block.
     pub(super) fn new() -> Self {
-        let weighted_run = 2 * SHORT as u32 * MEMORY;
-        Self { weighted_run, finished: 0, is_watched: false, is_rushed: false, spinning_pays: false, last_idle: 0 }
+        Self {
+            finished: 0,
+            rush: 0,
+            lanes: 0,
+            mean_run: u32::MAX,
+            is_watched: false,
+            spinning_pays: false,
+            last_batch: 0,
+            last_idle: 0,
+            history: Box::default(),
+        }
     }
 
     #[inline]
-    pub(super) fn record(&mut self, run_time: Nanos) {
-        self.weighted_run = self.weighted_run - self.weighted_run / MEMORY + run_time.min(LONGEST_SAMPLE) as u32;
+    pub(super) fn job_finished(&mut self, run_time: Nanos) {
         self.finished = self.finished.saturating_add(1);
+        self.rush = self.rush.saturating_sub((run_time < SHORT).into());
+    }
+
+    #[cold]
+    pub(super) fn learn(&mut self, sample: Sample) {
+        let History { jobs, computing, blocked, .. } = &mut *self.history;
+        // Scaled up, so that small counts survive the divisions.
+        let weight = (1024 * LONGEST_SAMPLE / (sample.computing + sample.blocked).max(LONGEST_SAMPLE)).max(1);
+        let blend = |total: &mut u64, new: u64| *total = *total - *total / MEMORY + new * weight;
+        blend(jobs, sample.jobs.into());
+        blend(computing, sample.computing);
+        blend(blocked, sample.blocked);
+        let (computing, total) = ((*computing).max(1), *computing + *blocked);
+        let mean_run = total / (*jobs).max(1);
+        self.mean_run = mean_run.try_into().unwrap_or(u32::MAX);
+        self.lanes = if mean_run < SHORT && *blocked < MOSTLY_BLOCKED * computing {
+            // Little's law: each core is kept busy by one worker, plus those blocked meanwhile.
+            let to_fill_cores = (rt::cores() as u64 * total + computing / 2) / computing;
+            to_fill_cores.clamp(1, 1 + mean_run / HAND_OVER) as u32
+        } else {
+            0
+        };
     }
 
     #[inline]
     pub(super) fn mean_run(&self) -> Nanos {
-        (self.weighted_run / MEMORY).into()
+        self.mean_run.into()
+    }
+
+    #[inline]
+    pub(super) fn lanes(&self) -> usize {
+        self.lanes as usize
+    }
+
+    #[inline]
+    pub(super) fn is_short(&self) -> bool {
+        self.lanes > 0
     }
 
     /// Whether a busy worker will probably be back before a woken one could arrive.
     #[inline]
     pub(super) fn is_brisk(&self) -> bool {
-        self.mean_run() < SHORT && !self.is_rushed
+        self.is_short() && self.rush == 0
     }
 
     pub(super) fn is_tiny(&self) -> bool {
         self.mean_run() < TINY
     }
 
+    /// The watch found queued jobs stuck, or found them moving.
+    pub(super) fn set_stuck(&mut self, is_stuck: bool) {
+        let last_rush = &mut self.history.last_rush;
+        *last_rush = if is_stuck { last_rush.saturating_mul(4).max(FIRST_RUSH) } else { 0 };
+        self.rush = self.rush.max(*last_rush);
+    }
+
+    #[inline]
+    pub(super) fn end_rush(&mut self) {
+        self.rush = 0;
+    }
+
     #[cfg(corepool_loom)]
     pub(super) fn assume_tiny_jobs(&mut self) {
-        self.weighted_run = 0;
+        self.learn(Sample { jobs: 1, computing: 1, ..Sample::default() });
         self.spinning_pays = true;
     }
 }

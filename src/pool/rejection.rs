@@ -139,7 +139,7 @@ impl Locked<'_> {
                 self.saturation()
             }
         };
-        Admission::Refused(self.refuse(error))
+        Admission::Refused(self.refuse(job, error))
     }
 
     fn count_taken(&mut self) -> Admission {
@@ -150,7 +150,7 @@ impl Locked<'_> {
     pub(super) fn give_to_caller(&mut self, job: &JobRef) {
         job.claim();
         self.tally.submitted += 1;
-        self.tally.ran_on_caller += 1;
+        self.count_turned_away(job, |tally| &mut tally.ran_on_caller);
     }
 
     /// Returns whether there was a job to discard.
@@ -164,8 +164,8 @@ impl Locked<'_> {
 
     fn discard(&mut self, job: JobRef) {
         job.claim();
-        self.tally.discarded += 1;
-        self.duties.push(Duty::Fail(job, Error::Discarded));
+        self.count_turned_away(&job, |tally| &mut tally.discarded);
+        self.duties.push(Duty::Fail(job, Box::new(Error::Discarded)));
     }
 }
 
@@ -188,9 +188,12 @@ impl Shared {
                 }
             }
         });
-        let tally = &mut self.state.lock().tally;
-        tally.submitted += 1;
-        *(if verdict.is_ok() { &mut tally.diverted } else { &mut tally.rejected }) += 1;
+        let mut state = self.state.lock();
+        state.tally.submitted += 1;
+        state.count_turned_away(
+            job,
+            if verdict.is_ok() { |tally| &mut tally.diverted } else { |tally| &mut tally.rejected },
+        );
         verdict
     }
 }

@@ -14,6 +14,7 @@
 
 use slab::Slab;
 
+use super::sites::{RecentSites, SiteTable};
 use super::stats::RunRecord;
 use crate::clock::Nanos;
 use crate::sync::{Padded, Parker};
@@ -38,8 +39,12 @@ pub(super) struct WorkerId(usize);
 struct Worker {
     phase: Phase,
     job: Option<JobRef>,
-    /// Since when it has had that job, unless it is presumed blocked.
-    moving_since: Option<Nanos>,
+    started: Nanos,
+    /// It has a job, and is not presumed blocked.
+    is_moving: bool,
+    /// What its thread's name ends in.
+    number: u64,
+    sites: RecentSites,
     parker: Option<Parker>,
     /// Kept per worker, so that recording a job writes to no shared cache line.
     record: RunRecord,
@@ -61,6 +66,9 @@ pub(super) struct Roster {
     workers: Slab<Box<Padded<Worker>>>,
     /// What the workers that have gone did.
     departed: Box<RunRecord>,
+    /// All that no worker is counting by itself.
+    pub(super) sites: Box<SiteTable>,
+    enlisted: u64,
 }
 
 impl Roster {
@@ -100,14 +108,18 @@ impl Roster {
     pub(super) fn enlist(&mut self, job: Option<JobRef>) -> WorkerId {
         self.busy += u32::from(job.is_some());
         let record = RunRecord::default();
-        let worker = Worker { phase: Phase::Starting, job, moving_since: None, parker: None, record };
+        self.enlisted += 1;
+        let (number, sites) = (self.enlisted, RecentSites::default());
+        let worker =
+            Worker { phase: Phase::Starting, job, started: 0, is_moving: false, number, sites, parker: None, record };
         WorkerId(self.workers.insert(Box::new(Padded(worker))))
     }
 
     /// The thread is up. Returns its first job, if it was given one.
-    pub(super) fn arrive(&mut self, id: WorkerId, parker: Parker) -> Option<JobRef> {
+    pub(super) fn arrive(&mut self, id: WorkerId, parker: Parker, now: Nanos) -> Option<JobRef> {
         let worker = &mut self.workers[id.0].0;
         worker.parker = Some(parker);
+        worker.started = now;
         let job = worker.job.clone()?;
         self.transition(id, Phase::Starting, Phase::Running);
         Some(job)
@@ -133,7 +145,7 @@ impl Roster {
     pub(super) fn begin_job(&mut self, id: WorkerId, job: JobRef, now: Nanos) {
         let worker = self.transition(id, Phase::Looking, Phase::Running);
         worker.job = Some(job);
-        worker.moving_since = Some(now);
+        (worker.started, worker.is_moving) = (now, true);
         self.busy += 1;
         self.moving += 1;
     }
@@ -142,7 +154,7 @@ impl Roster {
     pub(super) fn end_job(&mut self, id: WorkerId) -> JobRef {
         let worker = self.transition(id, Phase::Running, Phase::Looking);
         let job = worker.job.take().expect("a running worker has a job");
-        self.moving -= u32::from(worker.moving_since.take().is_some());
+        self.moving -= u32::from(std::mem::take(&mut worker.is_moving));
         self.busy -= 1;
         job
     }
@@ -176,6 +188,7 @@ impl Roster {
         debug_assert!(matches!(worker.phase, Phase::Starting | Phase::Exiting));
         self.busy -= u32::from(worker.job.is_some());
         self.departed.merge(&worker.record);
+        worker.sites.add_to(&mut self.sites);
     }
 
     /// Presumes blocked every worker that has had its job since before `cutoff`.
@@ -185,8 +198,11 @@ impl Roster {
             if unseen == 0 {
                 break;
             }
-            unseen -= u32::from(worker.moving_since.is_some());
-            self.moving -= u32::from(worker.0.moving_since.take_if(|since| *since <= cutoff).is_some());
+            unseen -= u32::from(worker.is_moving);
+            if worker.is_moving && worker.started <= cutoff {
+                worker.0.is_moving = false;
+                self.moving -= 1;
+            }
         }
     }
 
@@ -199,9 +215,27 @@ impl Roster {
         self.workers.iter().filter(|(_, worker)| worker.phase == Phase::Running).count()
     }
 
+    /// Each one's job, thread number and start.
+    pub(super) fn running_jobs(&self) -> Vec<(JobRef, u64, Nanos)> {
+        let running = self.workers.iter().filter(|(_, worker)| worker.phase == Phase::Running);
+        running.filter_map(|(_, worker)| Some((worker.job.clone()?, worker.number, worker.started))).collect()
+    }
+
+    pub(super) fn thread_number(&self, id: WorkerId) -> u64 {
+        self.workers[id.0].number
+    }
+
     #[inline]
-    pub(super) fn record(&mut self, id: WorkerId) -> &mut RunRecord {
-        &mut self.workers[id.0].0.record
+    pub(super) fn record(&mut self, id: WorkerId, job: &JobRef, wait_time: Nanos, run_time: Nanos) {
+        let worker = &mut self.workers[id.0].0;
+        worker.record.add(wait_time, run_time);
+        worker.sites.record(job, wait_time, run_time, &mut self.sites);
+    }
+
+    pub(super) fn all_sites(&self) -> SiteTable {
+        let mut table = SiteTable::clone(&self.sites);
+        self.workers.iter().for_each(|(_, worker)| worker.sites.add_to(&mut table));
+        table
     }
 
     pub(super) fn total_record(&self) -> RunRecord {

@@ -33,6 +33,11 @@ pub(super) enum Ending {
 
 impl Ending {
     #[inline]
+    pub(super) fn run_time(self) -> Option<Nanos> {
+        if let Self::Ran { run_time, .. } = self { Some(run_time) } else { None }
+    }
+
+    #[inline]
     pub(super) fn is_error(self) -> bool {
         !matches!(self, Self::Ran { outcome: Outcome::Returned, .. })
     }
@@ -70,7 +75,7 @@ impl Shared {
 
 #[cold]
 fn skip(job: &JobRef, error: Error, ending: Ending, now: &mut Nanos) -> Ending {
-    job.as_current(|| job.skip(error));
+    job.skip(error);
     *now = clock::now();
     ending
 }
@@ -95,12 +100,12 @@ impl Locked<'_> {
         self.queue.pass_key(job, free);
         match ending {
             Ending::Ran { outcome, wait_time, run_time } => {
-                self.roster.record(worker).add(wait_time, run_time);
+                self.roster.record(worker, job, wait_time, run_time);
                 self.tally.count_outcome(outcome);
             }
-            Ending::Skipped(why) => self.tally.count_abort(why),
+            Ending::Skipped(why) => self.count_abort(job, why),
             Ending::Shed => {
-                self.tally.timed_out += 1;
+                self.count_abort(job, Abort::TimedOut);
                 self.tally.shed += 1;
             }
         }

@@ -142,6 +142,10 @@ impl Owner for Shared {
         self.help(job)
     }
 
+    fn deliver_held(&self) {
+        self.deliver_held();
+    }
+
     fn is_stopping(&self) -> bool {
         self.ctl.load().state() >= RunState::Stop
     }
@@ -151,7 +155,7 @@ impl Tenant for Shared {
     fn has_jobs_of(&self, host: &Host) -> bool {
         !self.is_stopping()
             && self.update(|pool| {
-                let started = pool.roster.jobs().chain(&pool.inline).chain(&pool.undelivered);
+                let started = pool.roster.jobs().chain(&pool.inline).chain(&pool.held.jobs);
                 started.chain(pool.queue.jobs()).any(|job| job.origin().runs_on(host))
             })
     }

@@ -120,7 +120,7 @@ impl Shared {
             for job in pool.queue.drain_unassigned(free) {
                 pool.tally.abandoned += 1;
                 report.unstarted.push(JobInfo(job.clone()));
-                pool.duties.push(Duty::Fail(job, Error::ShutDown));
+                pool.duties.push(Duty::Fail(job, Box::new(Error::ShutDown)));
             }
             let started = pool.roster.jobs().chain(&pool.inline).chain(pool.queue.assigned());
             report.running.extend(started.cloned().map(JobInfo));
@@ -166,7 +166,7 @@ impl Locked<'_> {
         self.reserved = 0;
         for ticket in self.queue.tickets() {
             self.queue.claim(&ticket);
-            self.duties.push(Duty::Fail(ticket, Error::ShutDown));
+            self.duties.push(Duty::Fail(ticket, Box::new(Error::ShutDown)));
         }
     }
 

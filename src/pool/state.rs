@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::delivery::Held;
 use super::growth::Refusal;
 use super::intake::Intake;
 use super::pace::Pace;
+use super::peaks::Marks;
 use super::queue::JobQueue;
 use super::roster::{Roster, WorkerId};
 use super::stats::Tally;
@@ -26,9 +28,7 @@ pub(super) struct State {
     pub(super) pace: Pace,
     pub(super) queue: JobQueue,
     pub(super) roster: Roster,
-    /// Finished jobs whose waiters have not been woken yet.
-    pub(super) undelivered: Vec<JobRef>,
-    pub(super) undelivered_since: Nanos,
+    pub(super) held: Held,
     /// Since when there have always been jobs with no worker for them.
     pub(super) standing_since: Nanos,
     pub(super) limits: Limits,
@@ -39,7 +39,7 @@ pub(super) struct State {
     pub(super) refusal: Option<Refusal>,
     pub(super) tally: Tally,
     pub(super) largest_pool_size: usize,
-    pub(super) threads_started: u64,
+    pub(super) marks: Marks,
     /// Jobs that a blocked `join` is running.
     pub(super) inline: Vec<JobRef>,
     /// Scheduled work, by id. It keeps the pool from terminating.
@@ -85,8 +85,7 @@ impl State {
             pace: Pace::new(),
             queue,
             roster: Roster::default(),
-            undelivered: Vec::new(),
-            undelivered_since: 0,
+            held: Held::default(),
             standing_since: NEVER,
             limits: Limits::of(&settings),
             reserved: 0,
@@ -94,7 +93,7 @@ impl State {
             refusal: None,
             tally: Tally::default(),
             largest_pool_size: 0,
-            threads_started: 0,
+            marks: Marks::default(),
             inline: Vec::new(),
             bookings: BTreeMap::new(),
             settings,
@@ -108,9 +107,10 @@ pub(super) enum Duty {
     Unpark(Parker),
     StartThread(WorkerId),
     Deliver(JobRef),
+    SendCourier(JobRef),
     /// Tells a ticket's holder that its slot is reserved.
     Grant(JobRef),
-    Fail(JobRef, Error),
+    Fail(JobRef, Box<Error>),
     StartWatch,
     SetAlarm(Nanos),
     Terminate,
@@ -150,23 +150,24 @@ impl<'a> Locked<'a> {
             let mut intake = self.shared.intake.lock();
             if !intake.jobs.is_empty() {
                 let free = self.free();
+                self.pace.last_batch = intake.jobs.len().min(255) as u8;
                 self.tally.submitted += intake.jobs.len() as u64;
                 self.queue.admit_all(&mut intake.jobs, free);
+                self.note_peaks();
             }
             self.intake = Some(intake);
         }
     }
 
     /// Returns whether there were duties, and so whether time has passed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn unlock(mut self) -> bool {
         self.settle();
-        let Self { shared, state, intake, duties } = self;
-        drop(intake);
-        drop(state);
-        let had_duties = !duties.is_empty();
+        drop(self.intake);
+        drop(self.state);
+        let had_duties = !self.duties.is_empty();
         if had_duties {
-            duties.into_iter().for_each(|duty| shared.perform(duty));
+            self.shared.perform_all(&mut self.duties);
         }
         had_duties
     }
@@ -188,6 +189,7 @@ impl<'a> Locked<'a> {
             self.wind_down();
         }
         if self.intake.is_some() {
+            self.note_peaks();
             self.time_wait_budget();
             self.grant_credit();
         }
@@ -222,13 +224,24 @@ impl<'a> Locked<'a> {
 }
 
 impl Shared {
+    /// The pool's own duties go first, so that a slow waker or destructor strands no job.
+    fn perform_all(&self, duties: &mut SmallVec<[Duty; 4]>) {
+        duties.sort_by_key(|duty| match duty {
+            Duty::Unpark(_) | Duty::StartThread(_) | Duty::StartWatch | Duty::SetAlarm(_) => 0,
+            Duty::Deliver(_) | Duty::SendCourier(_) | Duty::Grant(_) => 1,
+            Duty::Fail(..) | Duty::Terminate => 2,
+        });
+        duties.drain(..).for_each(|duty| self.perform(duty));
+    }
+
     fn perform(&self, duty: Duty) {
         match duty {
             Duty::Unpark(parker) => parker.unpark(),
             Duty::StartThread(id) => drop(self.start_thread(id)),
-            Duty::Deliver(job) => job.deliver(),
+            Duty::Deliver(job) => _ = job.deliver(),
+            Duty::SendCourier(job) => self.send_courier(&job),
             Duty::Grant(ticket) => _ = ticket.complete(Ok(())),
-            Duty::Fail(job, error) => job.fail(error),
+            Duty::Fail(job, error) => job.fail(*error),
             Duty::StartWatch => self.start_watch(),
             Duty::SetAlarm(at) => self.set_alarm(at),
             Duty::Terminate => self.terminate(),

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::meter::Sample;
+use super::state::State;
 use super::{Histogram, Pool, RunState};
 use crate::clock::{self, Nanos};
-use crate::task::{Abort, Outcome};
+use crate::task::{Abort, JobRef, Outcome};
 
 /// The jobs that one worker ran.
 #[derive(Clone, Default)]
@@ -42,16 +44,51 @@ pub(super) struct Tally {
     pub(super) panicked: u64,
     pub(super) failed: u64,
     pub(super) threads_refused: u64,
+    usage: Option<Usage>,
 }
 
-impl Tally {
-    pub(super) fn count_abort(&mut self, why: Abort) {
+impl State {
+    pub(super) fn count_abort(&mut self, job: &JobRef, why: Abort) {
         match why {
-            Abort::Cancelled => self.cancelled += 1,
-            Abort::TimedOut => self.timed_out += 1,
+            Abort::Cancelled => self.tally.cancelled += 1,
+            Abort::TimedOut => {
+                self.tally.timed_out += 1;
+                self.roster.sites.of(job).timed_out += 1;
+            }
         }
     }
 
+    /// Counts a job that was refused or went to the rejection policy, in the counter that `ending` picks.
+    pub(super) fn count_turned_away(&mut self, job: &JobRef, ending: fn(&mut Tally) -> &mut u64) {
+        *ending(&mut self.tally) += 1;
+        self.roster.sites.of(job).rejected += 1;
+    }
+
+    #[cold]
+    pub(super) fn learn(&mut self, sample: Sample) {
+        self.pace.learn(sample);
+        if sample.is_measured {
+            let usage = self.tally.usage.get_or_insert_default();
+            usage.jobs += u64::from(sample.jobs);
+            usage.computing += Duration::from_nanos(sample.computing);
+            usage.blocked += Duration::from_nanos(sample.blocked);
+        }
+    }
+}
+
+/// How workers have spent their jobs' run time. What is left of it, they spent waiting for a core.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The jobs measured. A worker reports in batches, so this trails `completed`.
+    pub jobs: u64,
+    /// Thread CPU time.
+    pub computing: Duration,
+    /// Time off the CPU, in batches during which a job slept. On busy cores it includes waiting for one.
+    pub blocked: Duration,
+}
+
+impl Tally {
     #[inline]
     pub(super) fn count_outcome(&mut self, outcome: Outcome) {
         match outcome {
@@ -125,6 +162,8 @@ pub struct Stats {
     pub wait_time: Histogram,
     /// From start to end, hooks included, for the `completed` jobs.
     pub run_time: Histogram,
+    /// `None` until a worker has reported, and always on systems other than Linux.
+    pub usage: Option<Usage>,
 }
 
 impl Stats {
@@ -200,6 +239,7 @@ impl Pool {
                 threads_refused: tally.threads_refused,
                 wait_time,
                 run_time,
+                usage: tally.usage,
             }
         })
     }

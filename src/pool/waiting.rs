@@ -66,7 +66,7 @@ impl Shared {
         let has_key = job.options().key.is_some();
         let verdict = self.update(|pool| {
             if is_own_worker && has_key {
-                return Some(Err(pool.refuse(pool.saturation())));
+                return Some(Err(pool.refuse(job, pool.saturation())));
             }
             let runs_here = is_own_worker || (*pool.settings.get_rejection() == Rejection::CallerRuns && !has_key);
             runs_here.then(|| {
@@ -103,7 +103,7 @@ impl<'a> Ticket<'a> {
             RunState::Running => pool.queue.join_line(cell.clone()),
             _ => {
                 cell.claim();
-                pool.duties.push(Duty::Fail(cell.clone(), Error::ShutDown));
+                pool.duties.push(Duty::Fail(cell.clone(), Box::new(Error::ShutDown)));
             }
         });
         Self { pool, task: Task::new(cell.clone()), cell, is_redeemed: false }
@@ -117,8 +117,8 @@ impl<'a> Ticket<'a> {
                 Job::restamp(job);
                 self.pool.enter(job, Entry::Reserved, false)
             }
-            Some(Err(error)) => Err(self.pool.update(|pool| pool.refuse(error))),
-            None => Err(self.pool.update(|pool| pool.refuse(Error::TimedOut))),
+            Some(Err(error)) => Err(self.pool.update(|pool| pool.refuse(job, error))),
+            None => Err(self.pool.update(|pool| pool.refuse(job, Error::TimedOut))),
         }
     }
 }

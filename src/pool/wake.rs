@@ -1,34 +1,33 @@
 //! Who is woken, and when.
 //!
 //! A wake-up costs more than a short job. So while jobs are short the pool is *patient*: it leaves
-//! queued jobs to the workers that are already moving, and wakes waiters in batches. Patience is a
+//! queued jobs to the workers that are already moving. Patience is a
 //! bet that those workers will not block. The *watch*, a timer that ticks while any such bet is
 //! open, calls it off within two ticks.
 //!
 //! The invariant, whenever the lock is free: if a job is runnable and a worker is parked, then a
-//! worker is searching or the watch will tick. If a result is undelivered, the watch will tick.
+//! worker is searching or the watch will tick.
 
 use std::mem;
 
-use super::Shared;
+use super::intake::Forecast;
 use super::pace::{SHORT, WAKE_UP};
 use super::state::{Duty, Locked};
-use crate::clock::{self, MICROSECOND, MILLISECOND, Nanos};
+use super::{RunState, Shared};
+use crate::clock::{self, MICROSECOND, Nanos};
 use crate::rt::{self, timer};
 use crate::sync::Ordering;
-use crate::task::JobRef;
+use crate::task::Due;
 
 const TICK: Nanos = 400 * MICROSECOND;
 /// A worker that has had its job for this long is presumed blocked.
 const STALL: Nanos = TICK / 2;
-/// A queue that moves, but holds jobs for this long, gets one more worker at each tick.
-const LONG_WAIT: Nanos = MILLISECOND;
-/// The longest that a moving worker holds back a result.
-const BATCH_TIME: Nanos = 200 * MICROSECOND;
-/// Below this many queued jobs, batching results is not worth starting the watch.
-const BATCH_FLOOR: usize = 4;
-/// How many jobs a spinning worker finishes within an awaiter's look.
-const IMMINENT_JOBS: u8 = 4;
+/// Smaller batches come from a submitter that is waiting for them. Larger ones are large enough.
+const STREAM: std::ops::Range<u8> = 5..64;
+/// A submitter with more jobs than this to hand over is not waiting for each.
+const MOST_DUE: u64 = 4;
+/// Roughly what a job costs besides its run time, when it crosses cores alone.
+const OVERHEAD: Nanos = 300;
 
 impl Locked<'_> {
     /// Restores the invariant for runnable jobs.
@@ -36,7 +35,9 @@ impl Locked<'_> {
     pub(super) fn rouse(&mut self) {
         let runnable = self.queue.runnable();
         if runnable == 0 {
-            self.pace.is_rushed &= self.intake.is_none();
+            if self.intake.is_some() {
+                self.pace.end_rush();
+            }
             return;
         }
         if self.roster.has_spinner() {
@@ -60,7 +61,30 @@ impl Locked<'_> {
     #[inline]
     fn moving_workers_suffice(&self, runnable: usize) -> bool {
         let moving = self.roster.moving();
-        moving >= rt::cores() || (runnable as u64).saturating_mul(self.pace.mean_run()) < moving as u64 * WAKE_UP
+        moving >= self.pace.lanes() || (runnable as u64).saturating_mul(self.pace.mean_run()) < moving as u64 * WAKE_UP
+    }
+
+    /// Whether a worker that is between jobs should leave the queue to the others, and sleep.
+    #[inline]
+    pub(super) fn is_crowded(&self) -> bool {
+        self.roster.moving() >= self.pace.lanes() && self.pace.is_brisk() && self.run_state() == RunState::Running
+    }
+
+    /// Whether a worker that has found nothing should wait for the next job on the spot.
+    #[inline]
+    pub(super) fn should_spin(&self) -> bool {
+        self.pace.spinning_pays && self.pace.is_brisk() && !self.roster.has_spinner() && rt::cores() > 1
+    }
+
+    /// Whether a worker that has finished a batch should let the next one grow before it looks.
+    /// Each look takes the intake's cache lines from the submitters, which costs more than a tiny job.
+    #[inline]
+    pub(super) fn should_gather(&self) -> bool {
+        self.queue.runnable() == 0
+            && self.pace.is_tiny()
+            && STREAM.contains(&self.pace.last_batch)
+            && !self.roster.has_spinner()
+            && rt::cores() > 1
     }
 
     fn wake_one(&mut self) -> bool {
@@ -75,7 +99,7 @@ impl Locked<'_> {
     }
 
     #[inline]
-    fn keep_watch(&mut self) {
+    pub(super) fn keep_watch(&mut self) {
         if !self.pace.is_watched {
             self.pace.is_watched = true;
             self.pace.finished = 0;
@@ -90,59 +114,27 @@ impl Locked<'_> {
             || (self.pace.is_watched && self.pace.is_brisk() && self.roster.moving() > 0)
     }
 
-    /// How many submitters may wait on the spot: some, if a spinner will run their jobs at once.
-    pub(super) fn imminent_jobs(&self) -> u8 {
-        let is_free_run = self.roster.has_spinner() && self.queue.runnable() == 0 && self.pace.is_tiny();
-        if is_free_run { IMMINENT_JOBS } else { 0 }
-    }
-
-    /// Makes a job's result visible, and lists it for delivery if anyone is waiting.
-    #[inline]
-    pub(super) fn publish(&mut self, job: JobRef, is_error: bool, now: Nanos) {
-        if job.finish(is_error) {
-            if self.undelivered.is_empty() {
-                self.undelivered_since = now;
-            }
-            self.undelivered.push(job);
+    /// Results come quickly only from a worker that is awake, and has few jobs ahead of it.
+    pub(super) fn forecast(&self) -> Forecast {
+        if !self.pace.is_brisk() || rt::cores() == 1 || !(self.roster.has_spinner() || self.roster.moving() > 0) {
+            return Forecast::default();
         }
-    }
-
-    /// Gives a worker the results to deliver now. They are held back only while it has another job
-    /// and more jobs are queued than results are held, so waiters refill the queue before it runs dry.
-    #[inline]
-    pub(super) fn take_due_results(&mut self, into: &mut Vec<JobRef>, may_hold: bool, now: Nanos) {
-        if self.undelivered.is_empty() {
-            return;
-        }
-        if may_hold
-            && self.pace.is_brisk()
-            && self.queue.runnable() >= self.undelivered.len().max(BATCH_FLOOR)
-            && now.saturating_sub(self.undelivered_since) < BATCH_TIME
-        {
-            self.keep_watch();
-        } else {
-            mem::swap(&mut self.undelivered, into);
-        }
+        let ahead = (self.queue.runnable() + self.roster.moving()) as u64;
+        let jobs_due =
+            |due: Due| (due.within() / (self.pace.mean_run() + OVERHEAD)).saturating_sub(ahead).min(MOST_DUE) as u8;
+        Forecast { at_once: jobs_due(Due::AtOnce), soon: jobs_due(Due::Soon) }
     }
 
     fn tick(&mut self, now: Nanos) {
         let keeps_pace = Nanos::from(mem::take(&mut self.pace.finished)) * SHORT >= TICK;
         self.roster.mark_stalled(now.saturating_sub(STALL));
-        let is_moving = keeps_pace && self.roster.moving() > 0;
-        if self.queue.runnable() > 0 && self.roster.has_parked() {
-            if !is_moving {
-                self.pace.is_rushed = true;
-            } else if self.queue.oldest_submitted().is_some_and(|oldest| now.saturating_sub(oldest) > LONG_WAIT) {
-                self.wake_one();
-            }
-        }
-        if !self.undelivered.is_empty() && now.saturating_sub(self.undelivered_since) >= BATCH_TIME {
-            let results = mem::take(&mut self.undelivered);
-            self.duties.extend(results.into_iter().map(Duty::Deliver));
-        }
+        let is_moving = keeps_pace && self.roster.moving() + self.roster.searching() > 0;
+        let is_stuck = !is_moving && self.queue.runnable() > 0 && self.roster.has_parked();
+        self.pace.set_stuck(is_stuck);
         self.pace.is_watched = false;
+        self.deliver_overdue(now);
         // A busy pool keeps its watch: restarting it would cost a wake-up.
-        if (keeps_pace && self.pace.is_brisk()) || !self.undelivered.is_empty() {
+        if keeps_pace && self.pace.is_brisk() {
             self.keep_watch();
         }
     }

@@ -3,18 +3,20 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use super::meter::Meter;
 use super::pace::WAKE_UP;
 use super::roster::WorkerId;
-use super::run::{Ending, Terms};
+use super::run::Terms;
 use super::state::Locked;
 use super::{RunState, Shared, queue};
 use crate::clock::{self, NEVER, Nanos};
-use crate::rt::{self, Host};
 use crate::sync::{Ordering, Parker, per_thread, spin_until};
-use crate::task::JobRef;
+use crate::task::{self, JobRef};
 
 /// The longest spin: about what the sleep and the wake-up that it may save would cost.
 const SPIN: Nanos = 2 * WAKE_UP;
+/// How long a worker lets a stream of tiny jobs pile up.
+const GATHER: Nanos = 2_500;
 
 per_thread! {
     /// The address of the pool that this thread works for, and its place on the roster.
@@ -32,8 +34,13 @@ pub(super) fn id_in(pool: &Shared) -> Option<WorkerId> {
 
 enum Step {
     Run(JobRef, Terms),
+    /// Until the bell rings.
     Spin,
-    Park { until: Nanos },
+    /// For a moment, bell or not.
+    Gather,
+    Park {
+        until: Nanos,
+    },
     Exit,
 }
 
@@ -43,8 +50,7 @@ struct Worker<'a> {
     /// The latest reading of the clock. One job's end is the next one's start.
     now: Nanos,
     idle_since: Nanos,
-    /// Reused, to deliver batches without allocating.
-    results: Vec<JobRef>,
+    meter: Meter,
 }
 
 pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
@@ -54,10 +60,10 @@ pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
     let first_job = pool.update(|pool| {
         pool.forget_refusal();
         pool.largest_pool_size = pool.largest_pool_size.max(pool.workers());
-        pool.roster.arrive(id, parker.clone())
+        pool.roster.arrive(id, parker.clone(), clock::now())
     });
     let now = clock::now();
-    let mut worker = Worker { pool, id, now, idle_since: now, results: Vec::new() };
+    let mut worker = Worker { pool, id, now, idle_since: now, meter: Meter::new() };
     let mut step = first_job.map_or_else(|| worker.look(false), |job| Step::Run(job, Terms::NONE));
     loop {
         step = match step {
@@ -80,8 +86,9 @@ impl Worker<'_> {
         let mut step = Step::Run(job, terms);
         loop {
             step = match step {
-                Step::Run(job, terms) if job.origin().runs_on(&host) => self.run_job(&job, terms, &host),
+                Step::Run(job, terms) if job.origin().runs_on(&host) => self.run_job(job, terms),
                 Step::Spin => self.spin(),
+                Step::Gather => self.gather(),
                 other => return other,
             };
         }
@@ -90,6 +97,12 @@ impl Worker<'_> {
     fn idle(&mut self, step: &Step, parker: &Parker) -> Step {
         let Step::Park { until } = step else { return self.spin() };
         parker.park_until(*until);
+        self.meter.note_own_sleep();
+        self.look(true)
+    }
+
+    fn gather(&mut self) -> Step {
+        spin_until(GATHER, || false);
         self.look(true)
     }
 
@@ -99,9 +112,10 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn run_job(&mut self, job: &JobRef, terms: Terms, host: &Host) -> Step {
-        let ending = self.pool.run(job, terms, &mut self.now);
-        let clock_hold = host.hold_clock();
+    fn run_job(&mut self, job: JobRef, terms: Terms) -> Step {
+        // Kept to the end, so that a finished job is not freed under the lock.
+        let (ending, _job) = task::with_job_in_hand(job, |job| self.pool.run(job, terms, &mut self.now));
+        let sample = ending.run_time().and_then(|run_time| self.meter.record(run_time));
         let (state, has_waited) = self.pool.state.lock_noting_wait();
         let mut pool = Locked::new(self.pool, state);
         if pool.queue.is_ranked() {
@@ -110,19 +124,20 @@ impl Worker<'_> {
         }
         let job = pool.roster.end_job(self.id);
         pool.account(&job, ending, self.id);
-        if let Ending::Ran { run_time, .. } = ending {
-            pool.pace.record(run_time);
-        }
+        pool.pace.job_finished(ending.run_time().unwrap_or(0));
+        sample.into_iter().for_each(|sample| pool.learn(sample));
         self.idle_since = self.now;
-        let step = self.choose(&mut pool, true);
+        let step =
+            if pool.should_gather() { self.begin_spin(&mut pool, Step::Gather) } else { self.choose(&mut pool, true) };
         // Last, so that whoever sees the result finds this worker free and the intake open soon.
-        pool.publish(job, ending.is_error(), self.now);
-        let may_hold = matches!(step, Step::Run(..)) && clock_hold.is_none();
-        pool.take_due_results(&mut self.results, may_hold, self.now);
-        let has_worked = pool.unlock() | !self.results.is_empty();
-        self.results.drain(..).for_each(|job| job.deliver());
-        if has_waited || has_worked {
-            self.now = clock::now();
+        let may_hold = matches!(step, Step::Run(..));
+        pool.publish(job, ending.is_error(), may_hold, self.now);
+        let has_worked = pool.unlock();
+        if has_waited || has_worked || sample.is_some() {
+            let ended = std::mem::replace(&mut self.now, clock::now());
+            if has_waited && !has_worked && self.now - ended > WAKE_UP / 4 {
+                self.meter.note_own_sleep();
+            }
         }
         step
     }
@@ -148,18 +163,24 @@ impl Worker<'_> {
     #[inline]
     fn choose(&self, pool: &mut Locked<'_>, may_spin: bool) -> Step {
         let is_surplus = pool.workers() > pool.limits.max;
-        if is_surplus || pool.queue.runnable() == 0 {
+        let is_crowded = pool.is_crowded();
+        if is_surplus || is_crowded || pool.queue.runnable() == 0 {
             pool.collect();
             // Otherwise a worker could exit just before the line starts another.
             if pool.queue.in_line() > 0 {
                 pool.serve_line();
             }
         }
-        if !is_surplus && let Some(job) = pool.queue.pop() {
+        if !is_surplus
+            && !is_crowded
+            && let Some(job) = pool.queue.pop()
+        {
             pool.roster.begin_job(self.id, job.clone(), self.now);
             return Step::Run(job, pool.terms(self.now));
         }
-        pool.standing_since = NEVER;
+        if pool.queue.runnable() == 0 {
+            pool.standing_since = NEVER;
+        }
         let may_expire = pool.limits.core_times_out || pool.workers() > pool.limits.core;
         let until = if may_expire { self.idle_since.saturating_add(pool.limits.keep_alive) } else { NEVER };
         if is_surplus || until <= self.now || pool.run_state() != RunState::Running {
@@ -170,15 +191,18 @@ impl Worker<'_> {
             return Step::Exit;
         }
         pool.pace.last_idle = pool.pace.last_idle.max(self.idle_since);
-        if may_spin && pool.pace.spinning_pays && pool.pace.is_brisk() && !pool.roster.has_spinner() && rt::cores() > 1
-        {
-            self.pool.bell.store(false, Ordering::Relaxed);
-            pool.roster.spin(self.id);
-            return Step::Spin;
+        if may_spin && !is_crowded && pool.should_spin() {
+            return self.begin_spin(pool, Step::Spin);
         }
         pool.queue.tidy();
         pool.intake.iter_mut().for_each(|intake| queue::shrink(&mut intake.jobs));
         pool.roster.park(self.id);
         Step::Park { until }
+    }
+
+    fn begin_spin(&self, pool: &mut Locked<'_>, step: Step) -> Step {
+        self.pool.bell.store(false, Ordering::Relaxed);
+        pool.roster.spin(self.id);
+        step
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct Guard {
     /// A job was submitted during this shift. Always set where no guard is needed.
     touched: AtomicBool,
     on_test_clock: AtomicBool,
-    /// Results that have left their pool but have not woken their task. Test clocks only.
+    /// Results that have left their pool but have not woken their waiter. See `hold_guard_if`.
     undelivered: AtomicU32,
     duty: Mutex<Duty>,
 }
@@ -110,19 +110,20 @@ impl Host {
         }
     }
 
-    /// On a test clock, keeps time still until the result in hand has woken its task.
+    /// Keeps the guard until a result that is leaving its pool has woken its waiter, if that matters:
+    /// a test clock must not move before then, and a stage may be about to submit another job.
+    /// Returns whether `release_guard` must follow.
     #[inline]
-    pub(crate) fn hold_clock(&self) -> Option<impl Drop + '_> {
-        struct Hold<'a>(&'a AtomicU32);
-        impl Drop for Hold<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::Release);
-            }
-        }
-        self.guard.on_test_clock.load(Ordering::Relaxed).then(|| {
+    pub(crate) fn hold_guard_if(&self, is_for_stage: bool) -> bool {
+        let matters = is_for_stage || self.guard.on_test_clock.load(Ordering::Relaxed);
+        if matters {
             self.guard.undelivered.fetch_add(1, Ordering::Relaxed);
-            Hold(&self.guard.undelivered)
-        })
+        }
+        matters
+    }
+
+    pub(crate) fn release_guard(&self) {
+        self.guard.undelivered.fetch_sub(1, Ordering::Release);
     }
 }
 

@@ -148,7 +148,9 @@ impl Host {
         true
     }
 
-    pub(crate) fn hold_clock(&self) -> Option<Box<()>> {
-        None
+    pub(crate) fn hold_guard_if(&self, _is_for_stage: bool) -> bool {
+        false
     }
+
+    pub(crate) fn release_guard(&self) {}
 }

@@ -8,29 +8,47 @@ use crate::clock;
 use crate::sync::per_thread;
 
 per_thread! {
-    /// Innermost last: a job that joins another may run it inline.
-    static RUNNING: RefCell<Vec<JobRef>> = RefCell::new(Vec::new());
+    /// The job that a worker has in hand. It is moved here, which costs no reference count.
+    static IN_HAND: RefCell<Option<JobRef>> = RefCell::new(None);
+}
+
+per_thread! {
+    /// Jobs that are run inline, innermost last.
+    static INLINE: RefCell<Vec<JobRef>> = RefCell::new(Vec::new());
+}
+
+/// For a worker's loop only. `code` must not unwind.
+#[inline]
+pub(crate) fn with_job_in_hand<T>(job: JobRef, code: impl FnOnce(&JobRef) -> T) -> (T, JobRef) {
+    IN_HAND.with(|in_hand| {
+        in_hand.replace(Some(job));
+        let output = code(in_hand.borrow().as_ref().expect("just stored"));
+        (output, in_hand.take().expect("just stored"))
+    })
 }
 
 /// `code` must not unwind.
-#[inline]
-pub(super) fn scope<T>(job: &JobRef, code: impl FnOnce() -> T) -> T {
-    let _ = RUNNING.try_with(|running| running.borrow_mut().push(job.clone()));
+pub(crate) fn with_inline_job<T>(job: &JobRef, code: impl FnOnce() -> T) -> T {
+    let _ = INLINE.try_with(|inline| inline.borrow_mut().push(job.clone()));
     let output = code();
-    let _ = RUNNING.try_with(|running| running.borrow_mut().pop());
+    let _ = INLINE.try_with(|inline| inline.borrow_mut().pop());
     output
 }
 
-fn any_running(test: impl Fn(&[JobRef]) -> bool) -> bool {
-    RUNNING.try_with(|running| test(&running.borrow())).unwrap_or(false)
+fn in_hand_is(test: impl Fn(&JobRef) -> bool) -> bool {
+    IN_HAND.try_with(|in_hand| in_hand.borrow().as_ref().is_some_and(test)).unwrap_or(false)
+}
+
+fn any_running(test: impl Fn(&JobRef) -> bool) -> bool {
+    in_hand_is(&test) || INLINE.try_with(|inline| inline.borrow().iter().any(test)).unwrap_or(false)
 }
 
 pub(crate) fn in_job() -> bool {
-    any_running(|jobs| !jobs.is_empty())
+    any_running(|_| true)
 }
 
 pub(crate) fn is_running_here(job: &JobRef) -> bool {
-    any_running(|jobs| jobs.iter().any(|running| Arc::ptr_eq(running, job)))
+    any_running(|running| Arc::ptr_eq(running, job))
 }
 
 /// Whether the job that calls this has been asked to stop.
@@ -51,11 +69,11 @@ pub(crate) fn is_running_here(job: &JobRef) -> bool {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn is_cancelled() -> bool {
-    any_running(|jobs| {
-        jobs.last().is_some_and(|job| {
-            job.state().aborted().is_some()
-                || (job.deadline() != clock::NEVER && job.is_late(clock::now()))
-                || job.origin().owner().is_some_and(|pool| pool.is_stopping())
-        })
-    })
+    let should_stop = |job: &JobRef| {
+        job.state().aborted().is_some()
+            || (job.deadline() != clock::NEVER && job.is_late(clock::now()))
+            || job.origin().owner().is_some_and(|pool| pool.is_stopping())
+    };
+    let inline = INLINE.try_with(|inline| inline.borrow().last().map(should_stop));
+    inline.ok().flatten().unwrap_or_else(|| in_hand_is(should_stop))
 }

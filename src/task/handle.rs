@@ -6,13 +6,10 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use super::look::look;
 use super::state::Snapshot;
 use super::{Abort, Error, Interest, JobId, JobRef, Poller, Sealed, Stage, abort_all, poll_outermost};
-use crate::clock::{MICROSECOND, NEVER, Nanos};
-use crate::sync::spin_until;
-
-/// The longest look at an imminent result: well under the cost of a sleep and a wake-up.
-const LOOK: Nanos = 3 * MICROSECOND;
+use crate::clock::NEVER;
 
 /// The result of a job that is already on its way. Await it, or [`join`](Task::join) it.
 ///
@@ -77,6 +74,11 @@ impl<T: 'static> Task<T> {
     #[inline]
     fn take(&mut self, state: Snapshot, poller: &mut Poller<'_>) -> Result<T, Error> {
         let job = self.job.take().expect("checked by the caller");
+        if state.is_courier()
+            && let Some(pool) = job.origin().owner()
+        {
+            pool.deliver_held();
+        }
         let mut result = None::<Result<T, Error>>;
         match state.aborted() {
             None => job.body.close(&job.header, Some(&mut result)),
@@ -106,8 +108,10 @@ impl<T: 'static> Sealed<T> for Task<T> {
     fn poll_stage(&mut self, poller: &mut Poller<'_>) -> Poll<Result<T, Error>> {
         let job = self.job().expect("a `Task` was polled after it gave its result");
         let mut state = job.state();
-        let is_worth_a_look = !state.is_resolved() && state.is_imminent() && poller.interest == Interest::Any;
-        if is_worth_a_look && spin_until(LOOK, || job.state().is_resolved()) {
+        if !state.is_resolved()
+            && poller.interest == Interest::Any
+            && look(state.due(), poller.waker, || job.state().is_resolved())
+        {
             state = job.state();
         }
         if !state.is_resolved() {

@@ -7,7 +7,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::state::{Snapshot, State};
-use super::{Abort, Error, Extras, Options, Origin, Outcome, Place, Reach, Site, current};
+use super::{Abort, Due, Error, Extras, Options, Origin, Outcome, Place, Reach, Site};
 use crate::clock::{NEVER, Nanos};
 use crate::sync::AtomicU64;
 use crate::unwind;
@@ -116,24 +116,22 @@ impl Job {
     }
 
     #[inline]
-    pub(crate) fn mark_imminent(&self) {
-        self.header.state.mark_imminent();
+    pub(crate) fn mark_due(&self, due: Due) {
+        self.header.state.mark_due(due);
+    }
+
+    pub(crate) fn mark_staged(&self) {
+        self.header.state.mark_staged();
     }
 
     /// Runs a claimed job. Its result stays hidden until `finish`.
     #[inline]
-    pub(crate) fn run(self: &Arc<Self>) -> (Outcome, Nanos) {
-        let (outcome, ended) = current::scope(self, || self.body.run(&self.header));
+    pub(crate) fn run(&self) -> (Outcome, Nanos) {
+        let (outcome, ended) = self.body.run(&self.header);
         if self.is_late(ended) {
             self.resolve_as(Abort::TimedOut);
         }
         (outcome, ended)
-    }
-
-    /// Runs user code on behalf of this job, so that a `join` in it behaves as one in the job would.
-    /// `code` must not unwind.
-    pub(crate) fn as_current(self: &Arc<Self>, code: impl FnOnce()) {
-        current::scope(self, code);
     }
 
     /// Ends a claimed job without running it. The error stays hidden until `finish`.
@@ -161,15 +159,27 @@ impl Job {
     #[must_use]
     pub(crate) fn finish(&self, is_error: bool) -> bool {
         let before = self.header.state.finish();
-        !before.is_resolved() && (before.wants_wake(is_error) || before.has_timer())
+        let must_deliver = !before.is_resolved() && (before.wants_wake(is_error) || before.has_timer());
+        if must_deliver && self.origin().host.as_ref().is_some_and(|host| host.hold_guard_if(before.is_staged())) {
+            self.header.state.mark_holding_guard();
+        }
+        must_deliver
     }
 
-    /// Rule 2: the duties of whoever resolved the job.
-    pub(crate) fn deliver(&self) {
+    /// Rule 2: the duties of whoever resolved the job. Returns whether anyone was still waiting.
+    pub(crate) fn deliver(&self) -> bool {
         self.clear_timer();
-        if let Some(waker) = self.body.take_waker() {
-            unwind::contain("a waker", || waker.wake());
+        let woken = self.body.take_waker().map(|waker| unwind::contain("a waker", || waker.wake()));
+        if self.state().holds_guard() {
+            self.origin().host.iter().for_each(|host| host.release_guard());
         }
+        woken.is_some()
+    }
+
+    /// Like `deliver`, and asks the waiter to deliver the pool's other results.
+    pub(crate) fn deliver_as_courier(&self) -> bool {
+        self.header.state.mark_courier();
+        self.deliver()
     }
 
     /// `finish` and `deliver` in one. Returns whether the stored result won.

@@ -3,6 +3,7 @@
 //! Every change is a read-modify-write of one word, so of two racing changes the later one sees
 //! the earlier. Each "whoever comes second does the work" rule in this module rests on that.
 
+use super::Due;
 use crate::sync::{AtomicU64, Ordering};
 
 /// The result is in the slot and may be taken.
@@ -20,15 +21,22 @@ const CLAIMED: u64 = 1 << 5;
 const HAS_DEADLINE: u64 = 1 << 6;
 /// The pool no longer looks after the deadline: the job needs a timer of its own.
 const OWN_TIMER: u64 = 1 << 7;
-/// The result is likely to come sooner than a sleep and a wake-up would take.
-const IMMINENT: u64 = 1 << 8;
-const CANCEL_ON_DROP: u64 = 1 << 9;
+/// Hints: see `Due`.
+const DUE_AT_ONCE: u64 = 1 << 8;
+const DUE_SOON: u64 = 1 << 9;
+const CANCEL_ON_DROP: u64 = 1 << 10;
 /// A ticket's slot has been reserved. Set with `CLAIMED`.
-const GRANTED: u64 = 1 << 10;
+const GRANTED: u64 = 1 << 11;
+/// Its waiter was woken on behalf of a batch, and should wake the rest.
+const COURIER: u64 = 1 << 12;
+/// A stage is waiting for it, and may submit more jobs when it ends.
+const STAGED: u64 = 1 << 13;
+/// Its runtime's guard stays until it is delivered.
+const HOLDS_GUARD: u64 = 1 << 14;
 
-const PLACE_SHIFT: u32 = 11;
-const KIND_SHIFT: u32 = 13;
-const ID_SHIFT: u32 = 15;
+const PLACE_SHIFT: u32 = 15;
+const KIND_SHIFT: u32 = 17;
+const ID_SHIFT: u32 = 19;
 
 /// Where an unclaimed job waits. It changes only under its pool's lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,8 +159,20 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn mark_imminent(&self) {
-        self.set(IMMINENT);
+    pub(super) fn mark_due(&self, due: Due) {
+        self.set(if due == Due::AtOnce { DUE_AT_ONCE } else { DUE_SOON });
+    }
+
+    pub(super) fn mark_staged(&self) {
+        self.set(STAGED);
+    }
+
+    pub(super) fn mark_holding_guard(&self) {
+        self.set(HOLDS_GUARD);
+    }
+
+    pub(super) fn mark_courier(&self) {
+        self.set(COURIER);
     }
 
     pub(super) fn mark_cancel_on_drop(&self) {
@@ -205,10 +225,29 @@ impl Snapshot {
         self.0 & (OWN_TIMER | HAS_DEADLINE) == OWN_TIMER | HAS_DEADLINE
     }
 
-    /// True until the first wait: after one, the result was not imminent.
+    /// `None` after the first wait, which showed the hint to be wrong.
     #[inline]
-    pub(super) fn is_imminent(self) -> bool {
-        self.0 & (IMMINENT | WAKE_ON_ERROR) == IMMINENT
+    pub(super) fn due(self) -> Option<Due> {
+        match self.0 & (DUE_AT_ONCE | DUE_SOON | WAKE_ON_ERROR) {
+            DUE_AT_ONCE => Some(Due::AtOnce),
+            DUE_SOON => Some(Due::Soon),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_staged(self) -> bool {
+        self.0 & STAGED != 0
+    }
+
+    #[inline]
+    pub(super) fn holds_guard(self) -> bool {
+        self.0 & HOLDS_GUARD != 0
+    }
+
+    #[inline]
+    pub(super) fn is_courier(self) -> bool {
+        self.0 & COURIER != 0
     }
 
     #[inline]

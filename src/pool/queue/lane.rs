@@ -86,6 +86,11 @@ impl Lane {
         self.entries.iter().filter(|job| is_live(job))
     }
 
+    /// The live ones among every `step`th entry. It touches no other job.
+    pub(super) fn every(&self, step: usize) -> impl Iterator<Item = &JobRef> {
+        self.entries.iter().step_by(step).filter(|job| is_live(job))
+    }
+
     /// At least the jobs pushed since the last call.
     pub(super) fn take_fresh(&mut self) -> impl Iterator<Item = &JobRef> {
         self.entries.iter().rev().take(std::mem::take(&mut self.fresh))

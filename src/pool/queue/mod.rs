@@ -235,6 +235,14 @@ impl JobQueue {
         self.fifo.iter().rev().chain(self.aside.iter().rev())
     }
 
+    /// About `most` of the jobs, evenly spread, and how many there are in all.
+    pub(super) fn sample(&self, most: usize) -> (Vec<JobRef>, usize) {
+        let total = self.len() - self.tickets_in_line;
+        let step = total.div_ceil(most).max(1);
+        let aside = self.aside.every(step).filter(|job| job.state().place() != Some(Place::Fifo));
+        (self.fifo.every(step).chain(aside).cloned().collect(), total)
+    }
+
     /// At least the jobs that came since the last call.
     pub(super) fn take_fresh(&mut self) -> impl Iterator<Item = &JobRef> {
         self.fifo.take_fresh().chain(self.aside.take_fresh())
