@@ -29,6 +29,7 @@ mod combinators;
 pub mod config;
 mod executor;
 mod id;
+pub mod observe;
 mod pool;
 mod registry;
 mod rt;

@@ -1,0 +1,249 @@
+//! Suggests a pool's size.
+//!
+//! Two laws bound it. By Little's, the load needs `arrival rate × run time` threads. And the cores
+//! can feed only `cores × (1 + wait / compute)`. The advice is the smaller of the two.
+
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use crate::{Pool, Stats};
+
+const FEWEST_JOBS: u64 = 8;
+const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
+/// Arrivals are uneven, so a pool sized for exactly their mean would always queue.
+const HEADROOM: f64 = 1.25;
+/// A pool that uses this share of the cores has filled them.
+const FULL_CORES: f64 = 0.85;
+
+/// A suggested size, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Advice {
+    /// The [`max`](crate::Settings::max) that suits the load. It is at least 1.
+    pub suggested_max: usize,
+    /// One sentence, with the readings behind it.
+    pub reason: String,
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Suggested max: {}. {}", self.suggested_max, self.reason)
+    }
+}
+
+/// Watches one pool, and suggests its size from the arrival rate, the jobs' CPU time and the cores.
+///
+/// It changes nothing, and a pool may have any number of advisors. It assumes that the pool may use
+/// every core, and that whatever the jobs wait for can take more callers. CPU time is measured on
+/// Linux; elsewhere the advice rests on the arrival rate and the run time alone.
+///
+/// ```
+/// use corepool::{Pool, observe::Advisor};
+///
+/// let pool = Pool::builder("reports").build()?;
+/// let mut advisor = Advisor::new(&pool);
+/// // Later, and from time to time:
+/// if let Some(advice) = advisor.advise(&pool) {
+///     println!("{advice}");
+/// }
+/// # Ok::<(), corepool::SettingsError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Advisor {
+    cores: usize,
+    since: Instant,
+    start: Stats,
+    last_submitted: u64,
+}
+
+impl Advisor {
+    /// Starts watching. It does not keep the pool alive.
+    pub fn new(pool: &Pool) -> Self {
+        let (cores, start) = (thread::available_parallelism().map_or(1, usize::from), pool.stats());
+        Self { cores, since: Instant::now(), last_submitted: start.submitted, start }
+    }
+
+    /// Judges the time since the last advice, or since [`new`](Self::new), which must have had the same pool.
+    ///
+    /// Gives `None` until that time covers 50 ms and 8 measured jobs. If the pool has had no job since
+    /// the last call, the time starts afresh, so that a quiet night does not dilute the morning's rate.
+    pub fn advise(&mut self, pool: &Pool) -> Option<Advice> {
+        let (stats, now) = (pool.stats(), Instant::now());
+        let advice = self.period(pool, &stats, now).map(|period| period.advice());
+        let is_idle = stats.submitted == self.last_submitted && stats.in_flight() == 0;
+        self.last_submitted = stats.submitted;
+        if advice.is_some() || is_idle {
+            (self.since, self.start) = (now, stats);
+        }
+        advice
+    }
+
+    fn period(&self, pool: &Pool, end: &Stats, now: Instant) -> Option<Period> {
+        let (start, length) = (&self.start, now - self.since);
+        let completed = end.completed.saturating_sub(start.completed);
+        let before = start.usage.unwrap_or_default();
+        let measured = end.usage.map_or(completed, |usage| usage.jobs.saturating_sub(before.jobs));
+        if completed.min(measured) < FEWEST_JOBS || length < SHORTEST_PERIOD {
+            return None;
+        }
+        let mean = |end: Duration, start, jobs: u64| end.saturating_sub(start).as_secs_f64() / jobs as f64;
+        let backlog = |stats: &Stats| (stats.queued + stats.waiting + stats.waiting_submitters) as u64;
+        let turned_away = |stats: &Stats| stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller;
+        let settings = pool.settings();
+        let is_held_at_core = !settings.get_queue().is_eager() && end.queued > 0 && end.pool_size < settings.get_max();
+        Some(Period {
+            cores: self.cores,
+            max: settings.get_max(),
+            held_at: is_held_at_core.then_some(end.pool_size),
+            // Jobs that were waiting count too: under backpressure, arrivals only mirror completions.
+            wanted_rate: (end.ended().saturating_sub(start.ended()) + backlog(end)) as f64 / length.as_secs_f64(),
+            completion_rate: completed as f64 / length.as_secs_f64(),
+            turned_away: turned_away(end).saturating_sub(turned_away(start)),
+            run: mean(end.run_time.sum(), start.run_time.sum(), completed),
+            split: end.usage.map(|usage| Split {
+                compute: mean(usage.computing, before.computing, measured),
+                wait: mean(usage.blocked, before.blocked, measured),
+            }),
+        })
+    }
+}
+
+/// What a pool did for a while. Times are a job's mean, in seconds, and rates are per second.
+#[derive(Clone, Copy)]
+struct Period {
+    cores: usize,
+    max: usize,
+    /// The size at which a plain queue holds the pool, if that is below `max`.
+    held_at: Option<usize>,
+    wanted_rate: f64,
+    completion_rate: f64,
+    turned_away: u64,
+    run: f64,
+    split: Option<Split>,
+}
+
+/// The rest of the run time went on waiting for a core.
+#[derive(Clone, Copy)]
+struct Split {
+    compute: f64,
+    wait: f64,
+}
+
+impl Period {
+    fn advice(&self) -> Advice {
+        let Self { cores, max, wanted_rate, turned_away, .. } = *self;
+        let threads = self.held_at.unwrap_or(max);
+        let service = self.split.map_or(self.run, |split| split.compute + split.wait);
+        let needed = ((wanted_rate * service * HEADROOM).ceil() as usize).max(1);
+        let useful = self.split.map_or(usize::MAX, |split| self.useful_threads(split, threads));
+        let (cores, load) = (plural(cores, "core"), format!("{wanted_rate:.1} jobs/s"));
+        let jobs = match self.split {
+            Some(Split { compute, wait }) => {
+                format!("compute for {:.1?} and wait for {:.1?}", time(compute), time(wait))
+            }
+            None => format!("run for {:.1?}", time(self.run)),
+        };
+
+        let (suggested_max, reason) = if useful <= needed && useful <= threads {
+            let enough = plural(useful, "thread");
+            (useful, format!("CPU-bound: more threads will not help, as jobs that {jobs} fill {cores} with {enough}"))
+        } else if needed <= threads && turned_away > 0 {
+            let (lost, needed) = (plural(turned_away as usize, "job"), plural(needed, "thread"));
+            let mean = format!("{load} need only {needed} on average");
+            (max, format!("Bursts: {mean}, yet {lost} found no room, so lengthen the queue"))
+        } else if needed <= threads {
+            (needed, format!("Enough threads: {load} that {jobs} need {needed} of the {threads} allowed"))
+        } else {
+            let mut reason = format!("Too few threads: {load} that {jobs} need {needed}");
+            if useful < needed {
+                reason += &format!(", of which {cores} can feed {useful}");
+            }
+            if self.held_at.is_some() {
+                reason += &format!(", but the pool stays at {threads} until its queue is full, so raise core too");
+            }
+            (needed.min(useful), reason)
+        };
+        Advice { suggested_max, reason: reason + "." }
+    }
+
+    /// The most threads that the cores can feed.
+    fn useful_threads(&self, Split { compute, wait }: Split, threads: usize) -> usize {
+        let cores = self.cores as f64;
+        let by_formula = (cores * (1.0 + wait / compute.max(1e-9))).round() as usize;
+        // On full cores a job's wait includes queueing for one, and would call for ever more threads.
+        let are_cores_full = self.completion_rate * compute >= FULL_CORES * cores;
+        if are_cores_full { by_formula.min(threads) } else { by_formula }
+    }
+}
+
+fn time(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds)
+}
+
+fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Eight cores, with jobs that compute and wait for so many milliseconds.
+    fn period(max: usize, wanted_rate: f64, compute: f64, wait: f64) -> Period {
+        let (compute, wait) = (compute / 1e3, wait / 1e3);
+        let completion_rate = wanted_rate.min(max as f64 / (compute + wait)).min(8.0 / compute);
+        let (run, split) = (compute + wait, Some(Split { compute, wait }));
+        Period { cores: 8, max, held_at: None, wanted_rate, completion_rate, turned_away: 0, run, split }
+    }
+
+    #[track_caller]
+    fn assert_advises(period: Period, max: usize, reason: &str) {
+        let advice = period.advice();
+        assert!(advice.suggested_max == max && advice.reason.contains(reason), "{advice}");
+    }
+
+    #[test]
+    fn computing_jobs_get_a_thread_per_core() {
+        assert_advises(period(64, 5_000.0, 10.0, 0.0), 8, "CPU-bound: more threads will not help");
+        assert_advises(period(8, 5_000.0, 10.0, 0.1), 8, "CPU-bound: more threads will not help");
+        assert_advises(period(2, 5_000.0, 10.0, 0.0), 8, "Too few threads");
+    }
+
+    #[test]
+    fn sleeping_jobs_follow_littles_law() {
+        let reason = "Too few threads: 399.0 jobs/s that compute for 0.0ns and wait for 100.0ms need 50.";
+        assert_advises(period(10, 399.0, 0.0, 100.0), 50, reason);
+        assert_advises(period(200, 399.0, 0.0, 100.0), 50, "need 50 of the 200 allowed");
+    }
+
+    #[test]
+    fn mixed_jobs_get_what_the_cores_can_feed() {
+        assert_advises(period(10, 5_000.0, 5.0, 15.0), 32, "of which 8 cores can feed 32");
+        assert_advises(period(32, 5_000.0, 5.0, 15.0), 32, "CPU-bound");
+    }
+
+    #[test]
+    fn queueing_for_full_cores_does_not_pass_for_waiting() {
+        assert_advises(period(100, 5_000.0, 5.0, 65.0), 100, "CPU-bound");
+    }
+
+    #[test]
+    fn a_light_load_is_not_called_cpu_bound() {
+        assert_advises(period(64, 10.0, 10.0, 0.0), 1, "Enough threads");
+    }
+
+    #[test]
+    fn a_pool_that_rejects_is_not_shrunk_to_its_mean_load() {
+        assert_advises(Period { turned_away: 30, ..period(20, 10.0, 0.0, 100.0) }, 20, "30 jobs found no room");
+    }
+
+    #[test]
+    fn a_plain_queue_that_holds_the_pool_back_is_named() {
+        assert_advises(Period { held_at: Some(4), ..period(200, 399.0, 0.0, 100.0) }, 50, "stays at 4");
+    }
+
+    #[test]
+    fn without_cpu_time_littles_law_stands_alone() {
+        assert_advises(Period { split: None, ..period(10, 399.0, 50.0, 50.0) }, 50, "run for 100.0ms need 50.");
+    }
+}
