@@ -56,3 +56,13 @@ pub use schedule::{Delay, Repeat};
 pub use task::{Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled};
 #[doc(no_inline)]
 pub use tokio::time::MissedTickBehavior;
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/pools.md")]
+#[doc = include_str!("../docs/futures.md")]
+#[doc = include_str!("../docs/batches.md")]
+#[doc = include_str!("../docs/scheduling.md")]
+#[doc = include_str!("../docs/overload.md")]
+mod manual {}
