@@ -34,7 +34,10 @@ pub enum QueueKind {
     Default,
     Bounded,
     Unbounded,
+    /// By priority, with every job at the default one.
     Priority,
+    /// By priority, with jobs at four levels in turn.
+    FourPriorities,
     Handoff,
 }
 
@@ -83,7 +86,8 @@ pub fn sweep() -> Vec<Cell> {
         cells.extend([1, 4, 16, 256].map(|submitters| Cell { submitters, ..base }).into_iter().filter(|c| *c != base));
         cells.extend([Driver::CurrentThread, Driver::PlainThreads].map(|driver| Cell { driver, ..base }));
         cells.extend(
-            [QueueKind::Bounded, QueueKind::Unbounded, QueueKind::Priority].map(|queue| Cell { queue, ..base }),
+            [QueueKind::Bounded, QueueKind::Unbounded, QueueKind::Priority, QueueKind::FourPriorities]
+                .map(|queue| Cell { queue, ..base }),
         );
     }
     // A hand-off needs a thread for every job in flight.

@@ -4,7 +4,7 @@ use std::future::Future;
 use std::sync::Arc;
 use std::time::Duration;
 
-use corepool::{Pool, Queue, all_of};
+use corepool::{Pool, Queue, Task, all_of};
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -97,39 +97,54 @@ pub fn corepool(cell: &Cell) -> Pool {
         QueueKind::Default => builder,
         QueueKind::Bounded => builder.core(cell.threads).queue(Queue::bounded(1 << 14)),
         QueueKind::Unbounded => builder.core(cell.threads).queue(Queue::unbounded()),
-        QueueKind::Priority => builder.queue(Queue::default().by_priority()),
+        QueueKind::Priority | QueueKind::FourPriorities => builder.queue(Queue::default().by_priority()),
         QueueKind::Handoff => builder.queue(Queue::handoff()),
     }
     .build()
     .expect("valid settings")
 }
 
-impl Executor for Pool {
-    fn spawn<F>(&self, job: F) -> impl Future<Output = u64> + Send + use<F>
+/// Gives its jobs `LEVELS` priorities in turn.
+#[derive(Clone)]
+pub struct Corepool<const LEVELS: i32>(pub Pool);
+
+impl<const LEVELS: i32> Corepool<LEVELS> {
+    #[inline]
+    fn start(&self, job: impl FnOnce() -> u64 + Send + 'static) -> Task<u64> {
+        thread_local!(static LEVEL: std::cell::Cell<i32> = const { std::cell::Cell::new(0) });
+        match LEVELS {
+            1 => self.0.supply_async(job),
+            _ => self.0.job().priority(LEVEL.replace((LEVEL.get() + 1) % LEVELS)).supply_async(job),
+        }
+    }
+}
+
+impl<const LEVELS: i32> Executor for Corepool<LEVELS> {
+    fn spawn<F>(&self, job: F) -> impl Future<Output = u64> + Send + use<F, LEVELS>
     where
         F: FnOnce() -> u64 + Send + 'static,
     {
-        self.supply_async(job).map(|result| result.expect("a value"))
+        self.start(job).map(|result| result.expect("a value"))
     }
 
     fn spawn_plain(&self, work: Work) -> impl FnOnce() -> u64 {
-        let task = self.supply_async(move || work.run());
+        let task = self.start(move || work.run());
         || task.join().expect("a value")
     }
 
     async fn three(&self, works: [Work; 3]) -> u64 {
-        let [a, b, c] = works.map(|work| self.supply_async(move || work.run()));
+        let [a, b, c] = works.map(|work| self.start(move || work.run()));
         let (a, b, c) = all_of((a, b, c)).or_timeout(TIMEOUT).await.expect("in time");
         a + b + c
     }
 
     fn many(&self, works: impl Iterator<Item = Work>) -> impl Future<Output = u64> + Send {
-        let tasks: Vec<_> = works.map(|work| self.supply_async(move || work.run())).collect();
+        let tasks: Vec<_> = works.map(|work| self.start(move || work.run())).collect();
         async { all_of(tasks).or_timeout(TIMEOUT).await.expect("in time").into_iter().sum() }
     }
 
     fn many_plain(&self, works: impl Iterator<Item = Work>) -> u64 {
-        let tasks: Vec<_> = works.map(|work| self.supply_async(move || work.run())).collect();
+        let tasks: Vec<_> = works.map(|work| self.start(move || work.run())).collect();
         all_of(tasks).or_timeout(TIMEOUT).join().expect("in time").into_iter().sum()
     }
 }

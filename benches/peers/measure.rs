@@ -9,8 +9,8 @@ use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::cells::{Cell, Driver, Shape};
-use crate::contestants::{self, Contestant, Executor, Unblock};
+use crate::cells::{Cell, Driver, QueueKind, Shape};
+use crate::contestants::{self, Contestant, Corepool, Executor, Unblock};
 use crate::jobs::Source;
 
 const BURST_JOBS: usize = 10_000;
@@ -88,7 +88,10 @@ impl Trial {
         }
         let runtime = builder.enable_all().build().expect("a runtime");
         match self.contestant {
-            Contestant::Corepool => self.with(&runtime, contestants::corepool(&self.cell)),
+            Contestant::Corepool if self.cell.queue == QueueKind::FourPriorities => {
+                self.with(&runtime, Corepool::<4>(contestants::corepool(&self.cell)))
+            }
+            Contestant::Corepool => self.with(&runtime, Corepool::<1>(contestants::corepool(&self.cell))),
             Contestant::SpawnBlocking | Contestant::Sharded => self.with(&runtime, runtime.handle().clone()),
             Contestant::Blocking => {
                 blocking::set_max_blocking_threads(threads.try_into().expect("some threads"));

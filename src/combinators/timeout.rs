@@ -35,6 +35,7 @@ impl<S: Stage> Sealed<S::Value> for Timeout<S> {
     fn poll_stage(&mut self, outer: &mut Poller<'_>) -> Poll<Result<S::Value, Error>> {
         let mut inner = Poller { limit: outer.limit.min(self.deadline), limit_reached: false, ..*outer };
         let mut output = self.input.poll_stage(&mut inner);
+        outer.retry = inner.retry;
         if inner.limit_reached {
             abort_inputs(&self.input, Abort::TimedOut);
             output = Poll::Ready(Err(Error::TimedOut));

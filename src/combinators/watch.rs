@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use super::inputs::Slots;
 use super::wake_list::WakeList;
-use crate::task::{Abort, Interest, JobRef, Poller, abort_all};
+use crate::task::{Abort, Interest, JobRef, Poller, Retry, abort_all};
 
 /// A wake-up repolls at most this many inputs.
 const CHUNK: usize = if cfg!(corepool_loom) { 2 } else { 32 };
@@ -75,7 +75,8 @@ impl<S: Slots> Watch<S> {
     fn poll_chunks(&mut self, chunks: &WakeList, outer: &mut Poller<'_>) -> Option<usize> {
         chunks.take_woken(outer.waker).into_iter().find_map(|chunk| {
             // A chunk is repolled only when woken, so it cannot leave its values to a later poll.
-            let mut poller = Poller { waker: chunks.waker(chunk), interest: Interest::Any, ..*outer };
+            let mut poller =
+                Poller { waker: chunks.waker(chunk), interest: Interest::Any, retry: Retry::Denied, ..*outer };
             self.poll_range(chunk * CHUNK..self.slots.len().min((chunk + 1) * CHUNK), &mut poller)
         })
     }

@@ -186,7 +186,9 @@ impl Locked<'_> {
             true => self.room(),
         };
         let (has_listener, forecast) = (self.roster.has_spinner(), self.forecast());
+        let takes_priorities = self.queue.takes_priorities();
         if let Some(intake) = &mut self.intake {
+            intake.takes_priorities = takes_priorities;
             intake.credit = credit.try_into().unwrap_or(u32::MAX);
             intake.has_listener = has_listener;
             intake.forecast = forecast;

@@ -27,13 +27,14 @@ const BATCH_FLOOR: usize = 4;
 #[derive(Default)]
 pub(super) struct Held {
     pub(super) jobs: Vec<JobRef>,
+    /// When the first was held. The lowest bit says that a courier has been sent: there is no room
+    /// for a flag on the lock's cache lines.
     since: Nanos,
-    has_courier: bool,
 }
 
 impl Held {
     fn take(&mut self) -> Vec<JobRef> {
-        self.has_courier = false;
+        self.since = 0;
         let room_for_the_next = Vec::with_capacity(self.jobs.len());
         mem::replace(&mut self.jobs, room_for_the_next)
     }
@@ -46,11 +47,11 @@ impl Locked<'_> {
     pub(super) fn publish(&mut self, job: JobRef, is_error: bool, may_hold: bool, now: Nanos) {
         if job.finish(is_error) {
             if self.held.jobs.is_empty() {
-                self.held.since = now;
+                self.held.since = now & !1;
             }
             self.held.jobs.push(job);
         }
-        if !self.held.jobs.is_empty() && !self.held.has_courier {
+        if !self.held.jobs.is_empty() && self.held.since & 1 == 0 {
             self.hold_or_send(may_hold, now);
         }
     }
@@ -72,7 +73,7 @@ impl Locked<'_> {
         if held == 1 {
             self.duties.push(Duty::Deliver(first));
         } else {
-            self.held.has_courier = true;
+            self.held.since |= 1;
             self.duties.push(Duty::SendCourier(first));
         }
     }

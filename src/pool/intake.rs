@@ -19,27 +19,25 @@ pub(super) struct Intake {
     pub(super) credit: u32,
     /// A worker is spinning on the bell, and nobody has rung it.
     pub(super) has_listener: bool,
-    pub(super) forecast: Forecast,
-}
-
-/// How many of the next jobs will have their results at once, and how many soon.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Forecast {
-    pub(super) at_once: u8,
-    pub(super) soon: u8,
+    /// The hint for the next jobs, and for how many of them.
+    pub(super) forecast: Option<(Due, u8)>,
+    /// Whether a job with a priority can come this way.
+    pub(super) takes_priorities: bool,
 }
 
 impl Shared {
     /// Hands the job back if there is no credit.
     #[inline]
-    pub(super) fn try_fast_lane(&self, job: JobRef) -> Result<(), JobRef> {
+    pub(super) fn try_fast_lane(&self, job: JobRef, has_priority: bool) -> Result<(), JobRef> {
         let mut intake = self.intake.lock();
+        if has_priority && !intake.takes_priorities {
+            return Err(job);
+        }
         let Some(credit) = intake.credit.checked_sub(1) else { return Err(job) };
         intake.credit = credit;
-        let Forecast { at_once, soon } = intake.forecast;
-        if soon > 0 {
-            job.mark_due(if at_once > 0 { Due::AtOnce } else { Due::Soon });
-            intake.forecast = Forecast { at_once: at_once.saturating_sub(1), soon: soon - 1 };
+        if let Some((due, jobs @ 1..)) = &mut intake.forecast {
+            job.mark_due(*due);
+            *jobs -= 1;
         }
         intake.jobs.push_back(job);
         let ring = std::mem::take(&mut intake.has_listener);

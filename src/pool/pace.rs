@@ -19,6 +19,8 @@ const LONGEST_SAMPLE: Nanos = 2 * MILLISECOND;
 const MEMORY: u64 = 8;
 /// Jobs that block for this many times as long as they compute get a worker each.
 const MOSTLY_BLOCKED: u64 = 4;
+/// Jobs that block for less than one part in this many count as never blocking.
+const NOISE: u64 = 32;
 /// A rush ends after this many short jobs, and after four times as many for each tick that renews it.
 const FIRST_RUSH: u16 = 4;
 
@@ -37,7 +39,6 @@ pub(super) struct Pace {
     pub(super) spinning_pays: bool,
     /// How many jobs the intake last gave up.
     pub(super) last_batch: u8,
-    pub(super) last_idle: Nanos,
     history: Box<History>,
 }
 
@@ -59,7 +60,6 @@ impl Pace {
             is_watched: false,
             spinning_pays: false,
             last_batch: 0,
-            last_idle: 0,
             history: Box::default(),
         }
     }
@@ -84,7 +84,10 @@ impl Pace {
         self.mean_run = mean_run.try_into().unwrap_or(u32::MAX);
         self.lanes = if mean_run < SHORT && *blocked < MOSTLY_BLOCKED * computing {
             // Little's law: each core is kept busy by one worker, plus those blocked meanwhile.
-            let to_fill_cores = (rt::cores() as u64 * total + computing / 2) / computing;
+            // Jobs block at random, so if they do so at all, round up and keep one more.
+            let cores = rt::cores() as u64;
+            let to_fill_cores =
+                if *blocked * NOISE > computing { (cores * total).div_ceil(computing) + 1 } else { cores };
             to_fill_cores.clamp(1, 1 + mean_run / HAND_OVER) as u32
         } else {
             0

@@ -59,15 +59,21 @@ pub(super) struct Roster {
     moving: u32,
     /// Spinning or notified: they will look at the queue without being asked.
     searching: u32,
-    has_spinner: bool,
+    spinners: u32,
+    /// Out of line, so that the counts share a cache line with the pool's lock.
+    crew: Box<Crew>,
+}
+
+#[derive(Default)]
+struct Crew {
     /// The most recently parked is last, and is woken first: its caches are warm, and the others
     /// get to retire.
     parked: Vec<WorkerId>,
     workers: Slab<Box<Padded<Worker>>>,
     /// What the workers that have gone did.
-    departed: Box<RunRecord>,
+    departed: RunRecord,
     /// All that no worker is counting by itself.
-    pub(super) sites: Box<SiteTable>,
+    sites: SiteTable,
     enlisted: u64,
 }
 
@@ -85,21 +91,25 @@ impl Roster {
     }
 
     pub(super) fn has_spinner(&self) -> bool {
-        self.has_spinner
+        self.spinners > 0
+    }
+
+    pub(super) fn spinners(&self) -> usize {
+        self.spinners as usize
     }
 
     pub(super) fn has_parked(&self) -> bool {
-        !self.parked.is_empty()
+        !self.crew.parked.is_empty()
     }
 
     /// True once every thread has run its stop hook.
     pub(super) fn is_empty(&self) -> bool {
-        self.workers.is_empty()
+        self.crew.workers.is_empty()
     }
 
     #[inline]
     fn transition(&mut self, id: WorkerId, from: Phase, to: Phase) -> &mut Worker {
-        let worker = &mut self.workers[id.0].0;
+        let worker = &mut self.crew.workers[id.0].0;
         debug_assert_eq!(worker.phase, from, "illegal worker transition to {to:?}");
         worker.phase = to;
         worker
@@ -108,16 +118,16 @@ impl Roster {
     pub(super) fn enlist(&mut self, job: Option<JobRef>) -> WorkerId {
         self.busy += u32::from(job.is_some());
         let record = RunRecord::default();
-        self.enlisted += 1;
-        let (number, sites) = (self.enlisted, RecentSites::default());
+        self.crew.enlisted += 1;
+        let (number, sites) = (self.crew.enlisted, RecentSites::default());
         let worker =
             Worker { phase: Phase::Starting, job, started: 0, is_moving: false, number, sites, parker: None, record };
-        WorkerId(self.workers.insert(Box::new(Padded(worker))))
+        WorkerId(self.crew.workers.insert(Box::new(Padded(worker))))
     }
 
     /// The thread is up. Returns its first job, if it was given one.
     pub(super) fn arrive(&mut self, id: WorkerId, parker: Parker, now: Nanos) -> Option<JobRef> {
-        let worker = &mut self.workers[id.0].0;
+        let worker = &mut self.crew.workers[id.0].0;
         worker.parker = Some(parker);
         worker.started = now;
         let job = worker.job.clone()?;
@@ -127,14 +137,14 @@ impl Roster {
 
     /// An idle worker has the lock.
     pub(super) fn look(&mut self, id: WorkerId) {
-        let phase = self.workers[id.0].phase;
+        let phase = self.crew.workers[id.0].phase;
         match phase {
             Phase::Starting => {}
-            Phase::Parked => self.parked.retain(|parked| *parked != id),
+            Phase::Parked => self.crew.parked.retain(|parked| *parked != id),
             Phase::Notified => self.searching -= 1,
             Phase::Spinning => {
                 self.searching -= 1;
-                self.has_spinner = false;
+                self.spinners -= 1;
             }
             Phase::Looking | Phase::Running | Phase::Exiting => unreachable!("a {phase:?} worker is not idle"),
         }
@@ -162,18 +172,18 @@ impl Roster {
     pub(super) fn spin(&mut self, id: WorkerId) {
         self.transition(id, Phase::Looking, Phase::Spinning);
         self.searching += 1;
-        self.has_spinner = true;
+        self.spinners += 1;
     }
 
     pub(super) fn park(&mut self, id: WorkerId) {
         self.transition(id, Phase::Looking, Phase::Parked);
-        self.parked.push(id);
+        self.crew.parked.push(id);
     }
 
     /// The caller must unpark the worker, after it has let go of the lock.
     #[must_use]
     pub(super) fn notify_one(&mut self) -> Option<Parker> {
-        let id = self.parked.pop()?;
+        let id = self.crew.parked.pop()?;
         self.searching += 1;
         self.transition(id, Phase::Parked, Phase::Notified).parker.clone()
     }
@@ -184,17 +194,17 @@ impl Roster {
 
     /// Forgets a worker that has exited, or whose thread never started.
     pub(super) fn remove(&mut self, id: WorkerId) {
-        let worker = self.workers.remove(id.0).0;
+        let worker = self.crew.workers.remove(id.0).0;
         debug_assert!(matches!(worker.phase, Phase::Starting | Phase::Exiting));
         self.busy -= u32::from(worker.job.is_some());
-        self.departed.merge(&worker.record);
-        worker.sites.add_to(&mut self.sites);
+        self.crew.departed.merge(&worker.record);
+        worker.sites.add_to(&mut self.crew.sites);
     }
 
     /// Presumes blocked every worker that has had its job since before `cutoff`.
     pub(super) fn mark_stalled(&mut self, cutoff: Nanos) {
         let mut unseen = self.moving;
-        for (_, worker) in &mut self.workers {
+        for (_, worker) in &mut self.crew.workers {
             if unseen == 0 {
                 break;
             }
@@ -207,40 +217,44 @@ impl Roster {
     }
 
     pub(super) fn jobs(&self) -> impl Iterator<Item = &JobRef> {
-        self.workers.iter().filter_map(|(_, worker)| worker.job.as_ref())
+        self.crew.workers.iter().filter_map(|(_, worker)| worker.job.as_ref())
     }
 
     /// Workers that are inside a job.
     pub(super) fn running(&self) -> usize {
-        self.workers.iter().filter(|(_, worker)| worker.phase == Phase::Running).count()
+        self.crew.workers.iter().filter(|(_, worker)| worker.phase == Phase::Running).count()
     }
 
     /// Each one's job, thread number and start.
     pub(super) fn running_jobs(&self) -> Vec<(JobRef, u64, Nanos)> {
-        let running = self.workers.iter().filter(|(_, worker)| worker.phase == Phase::Running);
+        let running = self.crew.workers.iter().filter(|(_, worker)| worker.phase == Phase::Running);
         running.filter_map(|(_, worker)| Some((worker.job.clone()?, worker.number, worker.started))).collect()
     }
 
     pub(super) fn thread_number(&self, id: WorkerId) -> u64 {
-        self.workers[id.0].number
+        self.crew.workers[id.0].number
     }
 
     #[inline]
     pub(super) fn record(&mut self, id: WorkerId, job: &JobRef, wait_time: Nanos, run_time: Nanos) {
-        let worker = &mut self.workers[id.0].0;
+        let worker = &mut self.crew.workers[id.0].0;
         worker.record.add(wait_time, run_time);
-        worker.sites.record(job, wait_time, run_time, &mut self.sites);
+        worker.sites.record(job, wait_time, run_time, &mut self.crew.sites);
+    }
+
+    pub(super) fn sites(&mut self) -> &mut SiteTable {
+        &mut self.crew.sites
     }
 
     pub(super) fn all_sites(&self) -> SiteTable {
-        let mut table = SiteTable::clone(&self.sites);
-        self.workers.iter().for_each(|(_, worker)| worker.sites.add_to(&mut table));
+        let mut table = SiteTable::clone(&self.crew.sites);
+        self.crew.workers.iter().for_each(|(_, worker)| worker.sites.add_to(&mut table));
         table
     }
 
     pub(super) fn total_record(&self) -> RunRecord {
-        let mut total = RunRecord::clone(&self.departed);
-        self.workers.iter().for_each(|(_, worker)| total.merge(&worker.record));
+        let mut total = RunRecord::clone(&self.crew.departed);
+        self.crew.workers.iter().for_each(|(_, worker)| total.merge(&worker.record));
         total
     }
 }

@@ -27,10 +27,13 @@ pub struct Queue {
     pub(super) order: Order,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Order {
+    #[default]
     Arrival,
-    Priority { ageing: Option<Duration> },
+    Priority {
+        ageing: Option<Duration>,
+    },
 }
 
 impl Queue {

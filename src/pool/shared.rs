@@ -21,7 +21,7 @@ use crate::task::{Abort, Help, JobRef, Origin, Owner};
 pub(crate) struct Shared {
     pub(super) state: Padded<Mutex<State>>,
     pub(super) intake: Padded<Mutex<Intake>>,
-    /// What the one spinning worker polls.
+    /// What spinning workers poll.
     pub(super) bell: Padded<AtomicBool>,
     pub(super) triage: Padded<Triage>,
     pub(super) ctl: Ctl,

@@ -26,9 +26,11 @@ use crate::task::{Error, JobRef};
 #[repr(C)]
 pub(super) struct State {
     pub(super) pace: Pace,
-    pub(super) queue: JobQueue,
     pub(super) roster: Roster,
     pub(super) held: Held,
+    pub(super) queue: JobQueue,
+    /// When a worker last ran out of jobs.
+    pub(super) last_idle: Nanos,
     /// Since when there have always been jobs with no worker for them.
     pub(super) standing_since: Nanos,
     pub(super) limits: Limits,
@@ -86,6 +88,7 @@ impl State {
             queue,
             roster: Roster::default(),
             held: Held::default(),
+            last_idle: 0,
             standing_since: NEVER,
             limits: Limits::of(&settings),
             reserved: 0,

@@ -53,7 +53,7 @@ impl State {
             Abort::Cancelled => self.tally.cancelled += 1,
             Abort::TimedOut => {
                 self.tally.timed_out += 1;
-                self.roster.sites.of(job).timed_out += 1;
+                self.roster.sites().of(job).timed_out += 1;
             }
         }
     }
@@ -61,7 +61,7 @@ impl State {
     /// Counts a job that was refused or went to the rejection policy, in the counter that `ending` picks.
     pub(super) fn count_turned_away(&mut self, job: &JobRef, ending: fn(&mut Tally) -> &mut u64) {
         *ending(&mut self.tally) += 1;
-        self.roster.sites.of(job).rejected += 1;
+        self.roster.sites().of(job).rejected += 1;
     }
 
     #[cold]

@@ -44,9 +44,8 @@ impl Shared {
     /// Starts a job now. A refusal is its task's error.
     #[inline]
     pub(crate) fn supply<W: Work>(&self, draft: Draft, work: W) -> Task<W::Value> {
-        let has_key = draft.options.key.is_some();
         let job = draft.build(work, Kind::Awaited, self.origin());
-        if let Err(error) = self.offer(&job, has_key) {
+        if let Err(error) = self.offer(&job) {
             job.fail(error);
         }
         Task::new(job)
@@ -59,9 +58,8 @@ impl Shared {
         origin: Arc<Origin>,
         closure: F,
     ) -> Result<(), Refused<F>> {
-        let has_key = draft.options.key.is_some();
         let job = draft.build(Plain(closure), Kind::Detached, origin);
-        self.offer(&job, has_key).map_err(|error| Refused::new(error, job.take_closure()))
+        self.offer(&job).map_err(|error| Refused::new(error, job.take_closure()))
     }
 
     /// Queues a scheduled run, whatever the bounds. A refusal is its task's error.
@@ -73,8 +71,8 @@ impl Shared {
 
     /// On `Err` the job is untouched.
     #[inline]
-    fn offer(&self, job: &JobRef, has_key: bool) -> Result<(), Error> {
-        if !has_key && self.enter_fast(job) {
+    fn offer(&self, job: &JobRef) -> Result<(), Error> {
+        if self.enter_fast(job) {
             return Ok(());
         }
         self.enter(job, Entry::Policy, inline::is_plain_thread()).map(drop)
@@ -84,7 +82,8 @@ impl Shared {
     pub(super) fn enter_fast(&self, job: &JobRef) -> bool {
         // Read before a worker can have the job: afterwards its cache line may be on another core.
         let (deadline, Some(host)) = (job.deadline(), &job.origin().host) else { return false };
-        let is_in = self.try_fast_lane(job.clone()).is_ok();
+        let options = job.options();
+        let is_in = options.key.is_none() && self.try_fast_lane(job.clone(), options.priority != 0).is_ok();
         if is_in {
             host.job_submitted();
             if deadline != NEVER {

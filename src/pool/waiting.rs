@@ -56,7 +56,7 @@ impl Shared {
 
     /// Gives false, with the job untouched, if it would have to wait.
     pub(crate) fn enter_in_turn(&self, job: &JobRef) -> Result<bool, Error> {
-        if job.options().key.is_none() && self.enter_fast(job) { Ok(true) } else { self.enter(job, Entry::Turn, false) }
+        if self.enter_fast(job) { Ok(true) } else { self.enter(job, Entry::Turn, false) }
     }
 
     /// `CallerRuns` runs the job here. So does one of the pool's own workers, whatever the policy:

@@ -10,24 +10,23 @@
 
 use std::mem;
 
-use super::intake::Forecast;
 use super::pace::{SHORT, WAKE_UP};
 use super::state::{Duty, Locked};
 use super::{RunState, Shared};
 use crate::clock::{self, MICROSECOND, Nanos};
 use crate::rt::{self, timer};
 use crate::sync::Ordering;
-use crate::task::Due;
+use crate::task::{Due, PATIENCE};
 
 const TICK: Nanos = 400 * MICROSECOND;
 /// A worker that has had its job for this long is presumed blocked.
 const STALL: Nanos = TICK / 2;
-/// Smaller batches come from a submitter that is waiting for them. Larger ones are large enough.
-const STREAM: std::ops::Range<u8> = 5..64;
-/// A submitter with more jobs than this to hand over is not waiting for each.
-const MOST_DUE: u64 = 4;
-/// Roughly what a job costs besides its run time, when it crosses cores alone.
-const OVERHEAD: Nanos = 300;
+/// One takes the next job, and one the job after it.
+const MOST_SPINNERS: usize = 2;
+/// Smaller batches come from submitters that are waiting for them. Larger ones are large enough.
+const STREAM: std::ops::Range<u8> = 13..64;
+/// Roughly what a job costs besides its run time.
+const OVERHEAD: Nanos = 150;
 
 impl Locked<'_> {
     /// Restores the invariant for runnable jobs.
@@ -73,7 +72,10 @@ impl Locked<'_> {
     /// Whether a worker that has found nothing should wait for the next job on the spot.
     #[inline]
     pub(super) fn should_spin(&self) -> bool {
-        self.pace.spinning_pays && self.pace.is_brisk() && !self.roster.has_spinner() && rt::cores() > 1
+        self.pace.spinning_pays
+            && self.pace.is_brisk()
+            && self.roster.spinners() < self.pace.lanes().min(MOST_SPINNERS)
+            && rt::cores() > 1
     }
 
     /// Whether a worker that has finished a batch should let the next one grow before it looks.
@@ -115,14 +117,13 @@ impl Locked<'_> {
     }
 
     /// Results come quickly only from a worker that is awake, and has few jobs ahead of it.
-    pub(super) fn forecast(&self) -> Forecast {
-        if !self.pace.is_brisk() || rt::cores() == 1 || !(self.roster.has_spinner() || self.roster.moving() > 0) {
-            return Forecast::default();
-        }
-        let ahead = (self.queue.runnable() + self.roster.moving()) as u64;
-        let jobs_due =
-            |due: Due| (due.within() / (self.pace.mean_run() + OVERHEAD)).saturating_sub(ahead).min(MOST_DUE) as u8;
-        Forecast { at_once: jobs_due(Due::AtOnce), soon: jobs_due(Due::Soon) }
+    pub(super) fn forecast(&self) -> Option<(Due, u8)> {
+        let is_awake = self.roster.spinners() + self.roster.moving() > 0;
+        (self.pace.is_brisk() && is_awake && rt::cores() > 1).then(|| {
+            let ahead = (self.queue.runnable() + self.roster.moving()) as u64;
+            let jobs = (PATIENCE / (self.pace.mean_run() + OVERHEAD)).saturating_sub(ahead);
+            (if self.pace.is_tiny() { Due::AtOnce } else { Due::Soon }, jobs.try_into().unwrap_or(u8::MAX))
+        })
     }
 
     fn tick(&mut self, now: Nanos) {

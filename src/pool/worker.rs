@@ -16,7 +16,7 @@ use crate::task::{self, JobRef};
 /// The longest spin: about what the sleep and the wake-up that it may save would cost.
 const SPIN: Nanos = 2 * WAKE_UP;
 /// How long a worker lets a stream of tiny jobs pile up.
-const GATHER: Nanos = 2_500;
+const GATHER: Nanos = 1_500;
 
 per_thread! {
     /// The address of the pool that this thread works for, and its place on the roster.
@@ -147,7 +147,7 @@ impl Worker<'_> {
         self.now = clock::now();
         let step = self.pool.update(|pool| {
             pool.roster.look(self.id);
-            let last_idle = pool.pace.last_idle;
+            let last_idle = pool.last_idle;
             let step = self.choose(pool, may_spin);
             if let Step::Run(job, _) = &step {
                 // The gap may include the submitter's own wake-up, which spinning would also save.
@@ -190,7 +190,7 @@ impl Worker<'_> {
             self.pool.ctl.remove_worker();
             return Step::Exit;
         }
-        pool.pace.last_idle = pool.pace.last_idle.max(self.idle_since);
+        pool.last_idle = pool.last_idle.max(self.idle_since);
         if may_spin && !is_crowded && pool.should_spin() {
             return self.begin_spin(pool, Step::Spin);
         }

@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::look::look;
+use super::look::{self, Wait};
 use super::state::Snapshot;
-use super::{Abort, Error, Interest, JobId, JobRef, Poller, Sealed, Stage, abort_all, poll_outermost};
+use super::{Abort, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, abort_all, poll_outermost};
 use crate::clock::NEVER;
 
 /// The result of a job that is already on its way. Await it, or [`join`](Task::join) it.
@@ -74,6 +74,9 @@ impl<T: 'static> Task<T> {
     #[inline]
     fn take(&mut self, state: Snapshot, poller: &mut Poller<'_>) -> Result<T, Error> {
         let job = self.job.take().expect("checked by the caller");
+        if state.due().is_some() {
+            look::note_success();
+        }
         if state.is_courier()
             && let Some(pool) = job.origin().owner()
         {
@@ -108,13 +111,15 @@ impl<T: 'static> Sealed<T> for Task<T> {
     fn poll_stage(&mut self, poller: &mut Poller<'_>) -> Poll<Result<T, Error>> {
         let job = self.job().expect("a `Task` was polled after it gave its result");
         let mut state = job.state();
-        if !state.is_resolved()
-            && poller.interest == Interest::Any
-            && look(state.due(), poller.waker, || job.state().is_resolved())
-        {
-            state = job.state();
+        if !state.is_resolved() && poller.interest == Interest::Any && poller.retry != Retry::Requested {
+            let may_retry = poller.retry == Retry::Allowed;
+            match look::wait(state.due(), job.submitted(), poller.waker, may_retry, || job.state().is_resolved()) {
+                Wait::Over => state = job.state(),
+                Wait::Retry => poller.retry = Retry::Requested,
+                Wait::Sleep => {}
+            }
         }
-        if !state.is_resolved() {
+        if !state.is_resolved() && poller.retry != Retry::Requested {
             job.body.set_waker(poller.waker);
             state = job.header.state.request_wake(poller.interest);
         }

@@ -1,86 +1,81 @@
-//! Waiting on the spot for a result that is about to come.
+//! Waiting for a result that is about to come, without going to sleep.
 //!
-//! The pool says how soon a result is due. This thread's own history says whether looking pays: not
-//! if other tasks are taking turns on it, and not if looks have been failing, as they do when the
-//! worker has no core.
+//! A task that has its thread to itself *looks*: it spins for a moment. One that shares it *retries*:
+//! it wakes itself and lets the others run. Either saves the worker a wake-up across threads. Neither
+//! is tried while they have been failing on this thread, as they do when the worker has no core.
 
 use std::cell::Cell;
 use std::task::Waker;
 
-use crate::clock::{MICROSECOND, Nanos};
+use crate::clock::{self, MICROSECOND, Nanos};
 use crate::sync::spin_until;
 
-/// How soon a pool expects a result.
+/// A pool's hint that a result will come sooner than a thread could sleep and be woken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Due {
-    /// Sooner than this thread could get round to another task.
+    /// The jobs are tiny, so the worker needs no help from this thread's core.
     AtOnce,
-    /// Sooner than this thread could sleep and be woken.
     Soon,
 }
 
-impl Due {
-    pub(crate) const fn within(self) -> Nanos {
-        match self {
-            Self::AtOnce => 3 * MICROSECOND,
-            Self::Soon => 20 * MICROSECOND,
-        }
-    }
-}
-
-/// With more tasks than this taking turns on a thread, no result is worth looking for.
-const FEW: usize = 8;
-/// A failed look skips the next few: twice as many each time, up to this.
+/// How long after its submission a result is still waited for awake.
+pub(crate) const PATIENCE: Nanos = 30 * MICROSECOND;
+/// A tiny job that has not finished by now is held up.
+const TINY_LOOK: Nanos = 4 * MICROSECOND;
+/// A failure skips the next few tries: twice as many each time, up to this.
 const MOST_SKIPPED: u32 = 256;
 
+pub(super) enum Wait {
+    /// The result came.
+    Over,
+    Retry,
+    Sleep,
+}
+
 struct History {
-    /// The wakers that last waited here, the latest first.
-    tasks: Cell<[usize; FEW]>,
+    last_task: Cell<usize>,
     to_skip: Cell<u32>,
     penalty: Cell<u32>,
 }
 
 std::thread_local! {
     static HISTORY: History =
-        const { History { tasks: Cell::new([0; FEW]), to_skip: Cell::new(0), penalty: Cell::new(0) } };
+        const { History { last_task: Cell::new(0), to_skip: Cell::new(0), penalty: Cell::new(0) } };
 }
 
-/// Call when `waker`'s task is about to wait. Returns whether the result came meanwhile.
+/// Call when `waker`'s task is about to wait for a job that was submitted at `submitted`.
 #[inline]
-pub(super) fn look(due: Option<Due>, waker: &Waker, is_ready: impl Fn() -> bool) -> bool {
-    // Under loom, history would differ between two runs of one execution.
+pub(super) fn wait(
+    due: Option<Due>,
+    submitted: Nanos,
+    waker: &Waker,
+    may_retry: bool,
+    is_ready: impl Fn() -> bool,
+) -> Wait {
+    // Under loom, history would differ between two runs of one execution, and time stands still.
     if cfg!(corepool_loom) {
-        return due.is_some() && is_ready();
+        return if due.is_some() && is_ready() { Wait::Over } else { Wait::Sleep };
     }
     HISTORY.with(|history| {
-        let tasks_since = history.note(waker.data().addr());
-        let due = match (due, tasks_since) {
-            (Some(Due::AtOnce), Some(_)) => Due::AtOnce,
-            (Some(Due::Soon), Some(0)) => Due::Soon,
-            _ => return false,
-        };
+        let task = waker.data().addr();
+        let is_alone = history.last_task.replace(task) == task;
+        let Some(due) = due.filter(|due| is_alone || (may_retry && *due == Due::AtOnce)) else { return Wait::Sleep };
         if history.to_skip.replace(history.to_skip.get().saturating_sub(1)) > 0 {
-            return false;
+            return Wait::Sleep;
         }
-        let has_come = spin_until(due.within(), is_ready);
-        let penalty = history.penalty.get();
-        history.penalty.set(if has_come { penalty / 2 } else { MOST_SKIPPED.min(2 * penalty + 1) });
-        history.to_skip.set(if has_come { 0 } else { penalty });
-        has_come
+        if !is_alone && clock::now().saturating_sub(submitted) < PATIENCE {
+            return Wait::Retry;
+        }
+        if is_alone && spin_until(if due == Due::AtOnce { TINY_LOOK } else { PATIENCE }, is_ready) {
+            return Wait::Over;
+        }
+        history.to_skip.set(history.penalty.replace(MOST_SKIPPED.min(2 * history.penalty.get() + 1)));
+        Wait::Sleep
     })
 }
 
-impl History {
-    /// Returns how many other tasks have waited here since this one did, if only a few.
-    #[inline]
-    fn note(&self, task: usize) -> Option<usize> {
-        let mut tasks = self.tasks.get();
-        let position = tasks.iter().position(|&known| known == task);
-        if position != Some(0) {
-            tasks.copy_within(..position.unwrap_or(FEW - 1), 1);
-            tasks[0] = task;
-            self.tasks.set(tasks);
-        }
-        position
-    }
+/// A result that was due came without a sleep.
+#[inline]
+pub(super) fn note_success() {
+    HISTORY.with(|history| history.penalty.set(history.penalty.get() / 2));
 }

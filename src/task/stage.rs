@@ -31,12 +31,22 @@ pub struct Poller<'a> {
     pub(crate) limit: Nanos,
     /// A job ended because of `limit`.
     pub(crate) limit_reached: bool,
+    pub(crate) retry: Retry,
+}
+
+/// Whether the whole tree will be polled again without a wake-up. See `look`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Retry {
+    Denied,
+    Allowed,
+    /// It will, so no job needs a waker.
+    Requested,
 }
 
 impl<'a> Poller<'a> {
     #[inline]
     pub(crate) fn new(waker: &'a Waker) -> Self {
-        Self { waker, interest: Interest::Any, limit: NEVER, limit_reached: false }
+        Self { waker, interest: Interest::Any, limit: NEVER, limit_reached: false, retry: Retry::Denied }
     }
 }
 
@@ -45,7 +55,12 @@ impl<'a> Poller<'a> {
 #[inline]
 pub(crate) fn poll_outermost<S: Stage>(stage: &mut S, cx: &mut Context<'_>) -> Poll<S::Output> {
     let budget = ready!(tokio::task::coop::poll_proceed(cx));
-    let output = ready!(stage.poll_stage(&mut Poller::new(cx.waker())));
-    budget.made_progress();
-    Poll::Ready(output)
+    let mut poller = Poller { retry: Retry::Allowed, ..Poller::new(cx.waker()) };
+    let output = stage.poll_stage(&mut poller);
+    if output.is_ready() {
+        budget.made_progress();
+    } else if poller.retry == Retry::Requested {
+        cx.waker().wake_by_ref();
+    }
+    output
 }

@@ -22,13 +22,15 @@ use crate::task::{JobRef, Kind, Place};
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct JobQueue {
-    /// All runnable jobs of a first-in, first-out queue; the assigned jobs of a priority queue.
-    fifo: Lane,
     in_fifo: usize,
+    /// Every runnable job, or while there is a ranking, the assigned ones.
+    fifo: Lane,
     ranked: usize,
     held: usize,
     jobs_in_line: usize,
     tickets_in_line: usize,
+    order: Order,
+    /// A priority queue is ranked from its first job that has a priority until it is next idle.
     ranking: Option<Box<Ranking>>,
     keys: Keys,
     line: Lane,
@@ -64,6 +66,11 @@ impl JobQueue {
         self.ranking.is_some()
     }
 
+    /// Whether a job's priority can be looked at later, or never.
+    pub(super) fn takes_priorities(&self) -> bool {
+        self.is_ranked() || self.order == Order::Arrival
+    }
+
     pub(super) fn key_leader(&self, job: &JobRef) -> Option<&JobRef> {
         self.keys.leader(job.options().key?)
     }
@@ -76,6 +83,9 @@ impl JobQueue {
 
     /// Takes a new job, or with `Place::Line` the one that `leave_line` gave.
     pub(super) fn admit(&mut self, job: JobRef, from: Place, free: usize) {
+        if !self.takes_priorities() && job.options().priority != 0 {
+            self.reorder(self.order, free);
+        }
         let is_held = job.options().key.is_some_and(|key| !self.keys.enter(key, &job));
         if from == Place::Fifo && (is_held || self.must_rank(free)) {
             self.set_aside(&job);
@@ -279,6 +289,7 @@ impl JobQueue {
         let mut jobs: Vec<_> = std::iter::from_fn(|| self.fifo.take_first()).map(|job| (job, Place::Fifo)).collect();
         let ranked = self.ranking.take().into_iter().flat_map(|ranking| ranking.into_arrival_order());
         jobs.extend(ranked.map(|job| (job, Place::Ranked)));
+        self.order = order;
         self.ranking = match order {
             Order::Arrival => None,
             Order::Priority { ageing } => Some(Box::new(Ranking::new(ageing.map(crate::clock::nanos)))),
@@ -296,6 +307,9 @@ impl JobQueue {
 
     /// Lets go of dead entries and spare memory.
     pub(super) fn tidy(&mut self) {
+        if self.len() == 0 {
+            self.ranking = None;
+        }
         self.aside.compact(self.len());
         self.fifo.compact(self.in_fifo);
         self.fifo.shrink();
