@@ -135,6 +135,8 @@ impl Shared {
     }
 
     pub(super) fn terminate(&self) {
+        // Neither a courier nor the watch can reach a pool that has gone.
+        self.deliver_held();
         self.hooks.terminated();
         self.clear_alarm();
         let _dropped_outside_the_lock = self.update(|pool| {
