@@ -163,7 +163,8 @@ impl Worker<'_> {
     #[inline]
     fn choose(&self, pool: &mut Locked<'_>, may_spin: bool) -> Step {
         let is_surplus = pool.workers() > pool.limits.max;
-        let is_crowded = pool.is_crowded();
+        // A queued job may have been admitted on this worker, so it never retires past one.
+        let is_crowded = pool.is_crowded() && self.retires_at(pool) > self.now;
         if is_surplus || is_crowded || pool.queue.runnable() == 0 {
             pool.collect();
             // Otherwise a worker could exit just before the line starts another.
@@ -181,8 +182,7 @@ impl Worker<'_> {
         if pool.queue.runnable() == 0 {
             pool.standing_since = NEVER;
         }
-        let may_expire = pool.limits.core_times_out || pool.workers() > pool.limits.core;
-        let until = if may_expire { self.idle_since.saturating_add(pool.limits.keep_alive) } else { NEVER };
+        let until = self.retires_at(pool);
         if is_surplus || until <= self.now || pool.run_state() != RunState::Running {
             // A worker that is still starting has not recorded the peak yet.
             pool.largest_pool_size = pool.largest_pool_size.max(pool.workers());
@@ -198,6 +198,11 @@ impl Worker<'_> {
         pool.intake.iter_mut().for_each(|intake| queue::shrink(&mut intake.jobs));
         pool.roster.park(self.id);
         Step::Park { until }
+    }
+
+    fn retires_at(&self, pool: &Locked<'_>) -> Nanos {
+        let may_expire = pool.limits.core_times_out || pool.workers() > pool.limits.core;
+        if may_expire { self.idle_since.saturating_add(pool.limits.keep_alive) } else { NEVER }
     }
 
     fn begin_spin(&self, pool: &mut Locked<'_>, step: Step) -> Step {
