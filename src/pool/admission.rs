@@ -121,8 +121,11 @@ impl Locked<'_> {
 
     /// A job whose key is taken can use no worker, only the queue.
     fn has_room_for(&self, job: &JobRef) -> bool {
-        self.room() > 0
-            && (self.queue.key_leader(job).is_none() || self.queued() + self.reserved < self.limits.capacity)
+        self.room() > 0 && (self.queue.key_leader(job).is_none() || self.has_slot())
+    }
+
+    fn has_slot(&self) -> bool {
+        self.queued() + self.reserved < self.limits.capacity
     }
 
     /// The admission order. Plain: core thread, queue, extra thread. Eager: idle worker, new thread.
@@ -151,8 +154,9 @@ impl Locked<'_> {
 
     /// Gives free room to those waiting for it, first come first served.
     pub(super) fn serve_line(&mut self) {
-        while let Some(first) = self.queue.first_in_line().filter(|first| self.has_room_for(first)) {
-            self.queue.leave_line();
+        while self.room() > 0 {
+            let has_slot = self.has_slot();
+            let Some(first) = self.queue.leave_line(has_slot) else { break };
             if first.state().kind() != Kind::Ticket {
                 self.enqueue(first, Place::Line);
                 continue;

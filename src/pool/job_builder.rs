@@ -58,6 +58,9 @@ impl JobBuilder<'_> {
     ///
     /// While it waits for its turn it holds no worker, and counts against the queue's bound. Keys
     /// are compared by a 64-bit hash; a collision would only make two keys take turns.
+    ///
+    /// Keyed jobs that wait for room keep their order among themselves, whatever their keys. A key is
+    /// like a lock: two jobs that each join a job with the other's key wait until one times out.
     pub fn key(mut self, key: impl Hash) -> Self {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         self.draft.options.key = Some(HASHER.hash_one(key));

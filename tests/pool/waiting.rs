@@ -101,3 +101,19 @@ async fn many_producers_stay_within_the_bound() {
     futures::future::try_join_all(producers).await.unwrap();
     assert_eq!((settled(&pool).rejected, ran.get()), (0, 3200));
 }
+
+#[test]
+fn a_waiter_whose_key_is_taken_keeps_no_keyless_job_from_an_idle_worker() {
+    let (pool, gate, order) = (fixed_pool(2, Queue::handoff()), Gate::new(), Journal::new());
+    pool.job().key("k").execute(gate.waiter()).unwrap();
+    let keyed = [0, 1].map(|n| {
+        let (own, job) = (pool.clone(), order.job(n));
+        let waiter = background(move || own.job().key("k").submit_blocking(job).unwrap().join());
+        stats_when(&pool, |stats| stats.waiting_submitters == n + 1);
+        waiter
+    });
+    assert_eq!(pool.submit_timeout_blocking(|| 7, PATIENCE).unwrap().join(), Ok(7));
+    assert_eq!((order.entries().len(), pool.stats().waiting_submitters), (0, 2));
+    gate.open();
+    assert_eq!(keyed.map(Background::finish), [Ok(()), Ok(())]);
+}

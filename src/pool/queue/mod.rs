@@ -6,6 +6,7 @@
 
 mod keys;
 mod lane;
+mod line;
 mod ranking;
 
 use std::collections::VecDeque;
@@ -13,6 +14,7 @@ use std::collections::VecDeque;
 use keys::Keys;
 use lane::Lane;
 pub(super) use lane::shrink;
+use line::Line;
 use ranking::Ranking;
 
 use super::settings::Order;
@@ -33,7 +35,7 @@ pub(super) struct JobQueue {
     /// A priority queue is ranked from its first job that has a priority until it is next idle.
     ranking: Option<Box<Ranking>>,
     keys: Keys,
-    line: Lane,
+    line: Line,
     /// Every job that did not go straight into `fifo`, oldest first.
     aside: Lane,
 }
@@ -218,10 +220,6 @@ impl JobQueue {
         self.line.push(job);
     }
 
-    pub(super) fn first_in_line(&mut self) -> Option<JobRef> {
-        self.line.first().cloned()
-    }
-
     /// The first job in the line that has the same key as `job`.
     pub(super) fn first_in_line_like(&self, job: &JobRef) -> Option<JobRef> {
         let is_like =
@@ -229,11 +227,12 @@ impl JobQueue {
         self.line.iter().find(is_like).cloned()
     }
 
-    /// Removes `first_in_line`, unclaimed.
-    pub(super) fn leave_line(&mut self) {
-        if let Some(job) = self.line.take_first() {
-            *self.line_count(&job) -= 1;
-        }
+    /// Removes, unclaimed, the waiter who should have the room that there is. With no slot in the
+    /// queue, that room is a worker, which a job whose key is taken cannot use.
+    pub(super) fn leave_line(&mut self, has_slot: bool) -> Option<JobRef> {
+        let job = self.line.take_next(|key| has_slot || self.keys.leader(key).is_none())?;
+        *self.line_count(&job) -= 1;
+        Some(job)
     }
 
     pub(super) fn tickets(&self) -> Vec<JobRef> {
