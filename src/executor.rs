@@ -2,11 +2,13 @@
 
 use std::any::Any;
 use std::fmt;
+use std::panic::Location;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::combinators::{StageExt, completed};
+use crate::combinators::chain::{self, Role};
+use crate::combinators::completed;
 use crate::pool::{Draft, JobBuilder, Pool};
 use crate::task::{Error, Task};
 use crate::unwind;
@@ -80,7 +82,10 @@ impl dyn ExecutorService + '_ {
 fn restore_type<T: Send + 'static>(task: Task<ErasedValue>) -> Task<T> {
     let restore = |value: ErasedValue| *value.0.downcast().expect("an executor swapped two jobs' values");
     // What ran inline stays finished, which is what makes an inline executor deterministic.
-    if task.is_finished() { completed(task.join().map(restore)) } else { task.then_apply(restore) }
+    if task.is_finished() {
+        return completed(task.join().map(restore));
+    }
+    chain::after(Role::Relay, task, Location::caller(), async move |_, result| result.map(restore))
 }
 
 /// A job with its type erased, as an [`ExecutorService`] receives it.

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::chain::{self, Chain};
+use super::chain::{self, Chain, Role};
 use super::{SharedTask, all_settled};
 use crate::pool::{Draft, Pool};
 use crate::task::{Error, Plain, Stage, Task};
@@ -15,7 +15,7 @@ impl Venue {
     async fn run<T: Send + 'static>(self, chain: &Chain, f: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
         let Some(pool) = self.0 else { return unwind::catch(f).map_err(Error::Panicked) };
         let draft = Draft { deadline: chain.cell().deadline(), site: chain.cell().site(), ..Draft::new() };
-        let task = pool.shared().supply(draft, Plain(f));
+        let task = pool.shared().supply_as_async_code(draft, Plain(f));
         drop(pool);
         chain.follow(task).await
     }
@@ -33,16 +33,16 @@ macro_rules! stages {
         #[track_caller]
         fn $name<$($generic),*>($this, $($argument: $ty),*) -> Task<$output> where $($bounds)* {
             let $venue = Venue(None);
-            chain::after($input, Location::caller(), async move |$chain, $result| $body)
+            chain::after(Role::Closure, $input, Location::caller(), async move |$chain, $result| $body)
         }
 
         #[doc = concat!("Like [`", stringify!($name), "`](StageExt::", stringify!($name), "), but `f` is a job on `pool`.")]
         ///
-        /// If the pool refuses it, the stage fails.
+        /// If the pool refuses it, the stage fails. Under `CallerRuns` it waits in the pool's line.
         #[track_caller]
         fn $name_async<$($generic),*>($this, pool: &Pool, $($argument: $ty),*) -> Task<$output> where $($bounds)* {
             let $venue = Venue(Some(pool.clone()));
-            chain::after($input, Location::caller(), async move |$chain, $result| $body)
+            chain::after(Role::Relay, $input, Location::caller(), async move |$chain, $result| $body)
         }
     )*};
 }
@@ -53,8 +53,8 @@ macro_rules! stages {
 /// dropping it detaches it. Its timeouts and its cancellation reach back to its inputs. A panic in
 /// its closure fails it with [`Error::Panicked`].
 ///
-/// The closure of a plain form runs on a small internal pool that all stages share, and is meant for
-/// quick work. Give blocking work to the `_async` form, which runs it on a pool that you size.
+/// The closure of a plain form is meant for quick work: all such closures in the process share 64
+/// threads. Give blocking work to the `_async` form, which runs it on a pool that you size.
 ///
 /// ```
 /// use corepool::{Pool, StageExt};
@@ -151,19 +151,20 @@ pub trait StageExt: Stage<Value: Send + 'static> + Send + Sized + 'static {
         T: Send + 'static,
         E: Into<Box<dyn std::error::Error + Send + Sync>> + Send + 'static,
     {
-        chain::after(self, Location::caller(), async |_, result| result?.map_err(Error::failed))
+        chain::after(Role::Relay, self, Location::caller(), async |_, result| result?.map_err(Error::failed))
     }
 
     /// Makes a combinator run by itself, as a [`Task`]: it can then be detached, cancelled, or kept
     /// in one list with other tasks.
     #[track_caller]
     fn into_task(self) -> Task<Self::Value> {
-        chain::after(self, Location::caller(), async |_, result| result)
+        chain::after(Role::Relay, self, Location::caller(), async |_, result| result)
     }
 
     /// Makes the result cloneable, so that many can await it and build on it.
     ///
-    /// Stages on the clones run in the order in which the clones were made.
+    /// Stages on the clones run in the order in which the clones were made, so a slow plain closure
+    /// holds up the later ones.
     #[track_caller]
     fn share(self) -> SharedTask<Self::Value>
     where

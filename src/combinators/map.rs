@@ -22,7 +22,8 @@ submitters! {
     ///
     /// Only a [window](Map::window) of items is in flight, so memory stays flat however many there
     /// are. It waits for room instead of being rejected. It starts jobs only while it is polled, and
-    /// dropping it cancels those in flight.
+    /// dropping it cancels those in flight. Once it has found the pool full, it tries again when the
+    /// oldest item ends, so give the pool a queue if items differ much in length.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {

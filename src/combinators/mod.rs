@@ -61,6 +61,7 @@ macro_rules! stage_methods {
             ///
             /// The same as awaiting.
             pub fn join(self) -> Result<$value, $crate::Error> {
+                $crate::combinators::chain::hand_over_followers();
                 $crate::task::join(self)
             }
         }

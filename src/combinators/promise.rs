@@ -61,12 +61,12 @@ impl Drop for Pledge {
 }
 
 impl<T: Send + 'static> Promise<T> {
-    /// Gives the task `value`. Returns false if it had already ended.
+    /// Gives the task `value`. Returns false if it had ended, or another call came first.
     pub fn complete(&self, value: T) -> bool {
         self.resolve(Ok(value))
     }
 
-    /// Gives the task a value or an error. Returns false if it had already ended.
+    /// Gives the task a value or an error. Returns false if it had ended, or another call came first.
     pub fn resolve(&self, result: Result<T, Error>) -> bool {
         self.pledge.take_turn() && self.pledge.cell.complete(result)
     }

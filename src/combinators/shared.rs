@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::{fmt, mem};
 
-use super::chain::{self, promised, run_woken_next};
+use super::chain::{self, Role, promised, run_woken_next};
 use super::stage;
 use crate::sync::Mutex;
 use crate::task::{Error, Extras, JobRef, Poller, Reach, Sealed, Site, Stage, Task};
@@ -49,7 +49,7 @@ impl<T: Clone + Send + 'static> SharedTask<T> {
         let state = State { result: None, feeder: None, copies: BTreeMap::new(), tickets: 0 };
         let source = Arc::new(Source { site, state: Mutex::new(state) });
         let target = source.clone();
-        let feeder = chain::after(input, site, async move |_, result| {
+        let feeder = chain::after(Role::Relay, input, site, async move |_, result| {
             target.store(result);
             Ok(())
         });

@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use super::{Draft, Pool, Queue};
 use crate::sync::global;
-use crate::task::{JobRef, Origin};
+use crate::task::{JobRef, Kind, Origin, Plain};
 
 /// A pool for the crate's own use. It keeps no thread while it has nothing to do.
 pub(crate) fn internal_pool(name: &str, max: usize) -> Pool {
     let builder = Pool::builder(name).core(0).max(max).keep_alive(Duration::from_secs(2));
-    builder.queue(Queue::unbounded().eager()).build().expect("valid settings")
+    let pool = builder.queue(Queue::unbounded().eager()).build().expect("valid settings");
+    #[cfg(corepool_loom)]
+    crate::rt::model::shut_down_at_end(&pool);
+    pool
 }
 
 global! {
@@ -27,9 +30,12 @@ pub(super) fn run_for(job: &JobRef, chore: impl FnOnce() + Send + 'static) {
     }
 }
 
-/// Runs `chore` on an internal pool, or on the calling thread if no other can be had.
-pub(crate) fn run_on(pool: &Pool, origin: Arc<Origin>, chore: impl FnOnce() + Send + 'static) {
-    if let Err(refused) = pool.shared().execute(Draft::new(), origin, chore) {
-        crate::unwind::contain("a chore", refused.into_inner());
+/// Queues `chore` on an internal pool and returns its job, or runs it here if no thread can be had.
+pub(crate) fn run_on<F: FnOnce() + Send + 'static>(pool: &Pool, origin: Arc<Origin>, chore: F) -> Option<JobRef> {
+    let job = Draft::new().build(Plain(chore), Kind::Detached, origin);
+    if pool.shared().offer(&job).is_ok() {
+        return Some(job);
     }
+    crate::unwind::contain("a chore", job.take_closure::<F>());
+    None
 }

@@ -51,6 +51,15 @@ impl Shared {
         Task::new(job)
     }
 
+    /// Like `supply`, for a thread that other pools need: `CallerRuns` treats it as async code.
+    pub(crate) fn supply_as_async_code<W: Work>(&self, draft: Draft, work: W) -> Task<W::Value> {
+        let job = draft.build(work, Kind::Awaited, self.origin());
+        if let Err(error) = self.enter(&job, Entry::Policy, false) {
+            job.fail(error);
+        }
+        Task::new(job)
+    }
+
     #[inline]
     pub(crate) fn execute<F: FnOnce() + Send + 'static>(
         &self,
@@ -71,7 +80,7 @@ impl Shared {
 
     /// On `Err` the job is untouched.
     #[inline]
-    fn offer(&self, job: &JobRef) -> Result<(), Error> {
+    pub(super) fn offer(&self, job: &JobRef) -> Result<(), Error> {
         if self.enter_fast(job) {
             return Ok(());
         }

@@ -4,7 +4,7 @@
 //! then jumps to the end of the earliest timed sleep. So a model must start threads with [`spawn`],
 //! and wait only through this crate.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::Future;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -17,6 +17,7 @@ use crate::sync::{Parker, threads};
 std::thread_local! {
     static WORKER_REFUSALS: Cell<usize> = const { Cell::new(0) };
     static TIMER_IS_REFUSED: Cell<bool> = const { Cell::new(false) };
+    static INTERNAL_POOLS: RefCell<Vec<crate::Pool>> = const { RefCell::new(Vec::new()) };
 }
 
 const REFUSAL: &str = "refused by the model";
@@ -32,8 +33,14 @@ pub fn run(model: impl FnOnce()) {
     threads::begin();
     model();
     Parker::for_this_thread().park_until(NEVER - 1);
+    INTERNAL_POOLS.take().iter().for_each(crate::Pool::shutdown);
     timer::stop();
     threads::end();
+}
+
+/// Loom drops an execution's globals together, too late for a pool to reach the timer table.
+pub(crate) fn shut_down_at_end(pool: &crate::Pool) {
+    INTERNAL_POOLS.with_borrow_mut(|pools| pools.push(pool.clone()));
 }
 
 /// Starts a thread of the model's own. Loom allows five in all, with workers and the timer thread.

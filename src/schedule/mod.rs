@@ -12,7 +12,8 @@ use appointment::{Action, Appointment, Terms};
 pub use plan::{Delay, Repeat};
 
 use crate::clock::{self, Nanos};
-use crate::combinators::{chain, completed};
+use crate::combinators::chain::{self, Role};
+use crate::combinators::completed;
 use crate::pool::{JobBuilder, Pool, SettingsError, submitters};
 use crate::rt::Host;
 use crate::sync::Mutex;
@@ -36,8 +37,8 @@ impl JobBuilder<'_> {
         let (pool, draft) = (self.pool.shared().arc(), self.draft.clone());
         let terms = Terms { pool, draft, action, outlives_shutdown: first.outlives_shutdown, repeats };
         // The stage outlives the caller's runtime, and must not hold up its drop.
-        let origin = chain::stage_pool().shared().origin_on(Host::fallback().ok());
-        let task = chain::start(origin, self.draft.options, self.draft.site, |chain| {
+        let origin = Role::Relay.pool().shared().origin_on(Host::fallback().ok());
+        let task = chain::start(Role::Relay, origin, self.draft.options, self.draft.site, |chain| {
             body(Appointment::new(terms, &chain, due), due)
         });
         task.job().into_iter().for_each(|cell| cell.limit(self.draft.deadline));

@@ -75,7 +75,8 @@ impl Repeat {
 
     /// Is told of each run that fails or panics, and says whether to carry on.
     ///
-    /// Without it, the first failure is logged and ends the schedule.
+    /// It runs on a thread that all schedules share, and should be quick. Without it, the first failure is
+    /// logged and ends the schedule.
     pub fn on_error(mut self, hook: impl FnMut(&Error) -> ControlFlow<()> + Send + 'static) -> Self {
         self.on_error = Some(Box::new(hook));
         self

@@ -333,3 +333,13 @@ fn random_chains_agree_with_result() {
         assert_eq!(task.join(), expected, "seed {seed}");
     }
 }
+
+#[test]
+fn under_caller_runs_a_stage_waits_for_its_own_pool() {
+    let pool = Pool::builder("own").max(1).queue(Queue::handoff()).rejection(Rejection::CallerRuns).build().unwrap();
+    let gate = occupy(&pool, 1);
+    let stage = completed(Ok(())).then_apply_async(&pool, |()| thread_name());
+    stats_when(&pool, |stats| stats.submitted == 2);
+    gate.open();
+    assert_eq!(futures::executor::block_on(stage).unwrap(), "own-1");
+}
