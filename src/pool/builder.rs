@@ -35,6 +35,8 @@ impl Builder {
     }
 
     /// Runs on each worker thread before its first job.
+    ///
+    /// It must not wait for a job on this pool: the thread can run none until the hook has returned.
     pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.hooks.on_thread_start = Some(Box::new(hook));
         self

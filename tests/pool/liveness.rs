@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Barrier};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use corepool::{Pool, Queue, all_of};
 
@@ -35,6 +35,40 @@ fn jobs_that_turn_blocking_strand_no_queued_job() {
             // Not a timeout or `stats`: looking at the pool could rescue it.
             without_hanging(|| all_of(meeting).join()).unwrap();
         }
+    }
+}
+
+fn compute_for(micros: u64) {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_micros(micros) {
+        std::hint::spin_loop();
+    }
+}
+
+/// At these sizes several workers move at once, the rest are crowded out, and results are batched.
+#[test]
+fn short_jobs_that_turn_blocking_strand_no_job_and_no_result() {
+    const WORKERS: usize = 8;
+    for (micros, between) in [(5, 0), (5, 40), (20, 3), (50, 0), (50, 12)] {
+        let pool = fixed_pool(WORKERS, Queue::unbounded());
+        pool.prestart_all_core_threads();
+        // Nothing here looks at the pool or sets a timeout, which could rescue it.
+        without_hanging(move || {
+            let short = |count| Vec::from_iter((0..count).map(|_| pool.supply_async(move || compute_for(micros))));
+            for _ in 0..5 {
+                all_of(short(300)).join().unwrap();
+                let (gate, mut results) = (Gate::new(), short(50));
+                let blocked = [(); WORKERS].map(|()| {
+                    results.extend(short(between));
+                    pool.supply_async(gate.waiter())
+                });
+                let behind = short(20);
+                results.into_iter().for_each(|task| task.join().unwrap());
+                gate.wait_for(WORKERS);
+                gate.open();
+                all_of((all_of(blocked), all_of(behind))).join().unwrap();
+            }
+        });
     }
 }
 

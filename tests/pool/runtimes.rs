@@ -223,3 +223,18 @@ fn a_paused_clock_advances_once_its_own_jobs_have_ended() {
         });
     });
 }
+
+#[test]
+fn a_job_from_a_destructor_runs_although_its_runtime_is_being_dropped() {
+    let (pool, runs) = (fixed_pool(1, Queue::default()), Counter::new());
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
+    let (own, run) = (pool.clone(), runs.adder());
+    let cleanup = on_drop(move || own.execute(run).unwrap());
+    runtime.spawn(async move {
+        let _cleanup = cleanup;
+        std::future::pending::<()>().await;
+    });
+    without_hanging(move || drop(runtime));
+    assert!(pool.shutdown_gracefully_blocking(PATIENCE).terminated);
+    assert_eq!(runs.get(), 1);
+}
