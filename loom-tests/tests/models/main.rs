@@ -2,7 +2,9 @@
 
 mod admission;
 mod cancel;
+mod crowding;
 mod deadline;
+mod delivery;
 mod group;
 mod growth;
 mod intake;
@@ -10,4 +12,7 @@ mod join;
 mod keys;
 mod line;
 mod patience;
+mod promise;
+mod schedule;
 mod shutdown;
+mod stage;
