@@ -71,8 +71,10 @@ impl Advisor {
         let (stats, now) = (pool.stats(), Instant::now());
         let advice = self.period(pool, &stats, now).map(|period| period.advice());
         let is_idle = stats.submitted == self.last_submitted && stats.in_flight() == 0;
+        // A registry can give a name to a new pool, whose counters start again.
+        let is_new_pool = stats.submitted < self.last_submitted;
         self.last_submitted = stats.submitted;
-        if advice.is_some() || is_idle {
+        if advice.is_some() || is_idle || is_new_pool {
             (self.since, self.start) = (now, stats);
         }
         advice

@@ -1,7 +1,19 @@
 //! What a pool is doing, and what to change.
 //!
-//! An [`Advisor`] suggests a size from what the jobs really do.
+//! - An [`Advisor`] suggests a size from what the jobs really do.
+//! - `Metrics` serves Prometheus, with the feature `prometheus`.
+//! - `log_metrics` writes a periodic log line, with the feature `config`.
 
 mod advice;
+#[cfg(any(feature = "config", feature = "prometheus"))]
+mod advisors;
+#[cfg(feature = "prometheus")]
+mod metrics;
+#[cfg(feature = "config")]
+mod metrics_log;
 
 pub use advice::{Advice, Advisor};
+#[cfg(feature = "prometheus")]
+pub use metrics::Metrics;
+#[cfg(feature = "config")]
+pub use metrics_log::log_metrics;

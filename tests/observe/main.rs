@@ -5,3 +5,10 @@ mod support;
 
 #[cfg(target_os = "linux")]
 mod advice;
+mod call_sites;
+#[cfg(feature = "prometheus")]
+mod metrics;
+#[cfg(feature = "full")]
+mod monitor;
+#[cfg(feature = "full")]
+mod prometheus;

@@ -1,0 +1,92 @@
+# Prometheus alert rules for corepool. `promtool test rules alerts.test.yml` tests them.
+groups:
+  - name: corepool
+    rules:
+      - alert: CorepoolQueueFilling
+        expr: corepool_queued_jobs / (corepool_queue_capacity_jobs > 0) >= 0.8
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The queue of {{ $labels.pool }} is {{ $value | humanizePercentage }} full."
+          call_site: &fullest_site >-
+            {{ range printf "topk(1, corepool_site_pending_jobs{instance=%q,pool=%q} > 0)" $labels.instance $labels.pool | query -}}
+            {{ .Value }} waiting jobs are from {{ .Labels.site }}{{ with .Labels.name }} ({{ . }}){{ end }}.
+            {{- end }}
+          advice: &advice >-
+            {{ range printf "corepool_suggested_max_threads{instance=%q,pool=%q}" $labels.instance $labels.pool | query -}}
+            The suggested maximum is {{ .Value }} threads.
+            {{- end }}
+
+      - alert: CorepoolBusy
+        expr: corepool_active_threads / corepool_max_threads >= 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pool }} is using {{ $value | humanizePercentage }} of its threads."
+          advice: *advice
+
+      - alert: CorepoolTurningJobsAway
+        expr: >-
+          sum without (outcome) (rate(corepool_jobs_ended_total{outcome=~"rejected|discarded|diverted|timed_out|shed"}[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pool }} is turning away {{ $value | printf \"%.2f\" }} jobs a second."
+          call_site: *fullest_site
+          advice: *advice
+
+      - alert: CorepoolJobWaitingLong
+        expr: corepool_oldest_wait_seconds > 30
+        labels: {severity: warning}
+        annotations:
+          summary: "A job has waited {{ $value | humanizeDuration }} in {{ $labels.pool }}."
+          call_site: *fullest_site
+          advice: *advice
+
+      - alert: CorepoolJobRunningLong
+        expr: corepool_longest_run_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "A job has run for {{ $value | humanizeDuration }} in {{ $labels.pool }}."
+          call_site: &busiest_site >-
+            {{ range printf "topk(1, corepool_site_running_jobs{instance=%q,pool=%q} > 0)" $labels.instance $labels.pool | query -}}
+            {{ .Value }} running jobs are from {{ .Labels.site }}{{ with .Labels.name }} ({{ . }}){{ end }}.
+            {{- end }}
+
+      - alert: CorepoolStalled
+        expr: corepool_oldest_wait_seconds > 60 and increase(corepool_job_run_seconds_count[2m]) == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs are waiting in {{ $labels.pool }}, and none has finished for 2 minutes."
+          call_site: *busiest_site
+
+      - alert: CorepoolJobsPanicking
+        expr: increase(corepool_jobs_panicked_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs are panicking in {{ $labels.pool }}."
+
+      - alert: CorepoolThreadsRefused
+        expr: increase(corepool_threads_refused_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The OS is refusing threads to {{ $labels.pool }}. Raise its thread or memory limit."
+
+      - alert: CorepoolTurningRequestsAway
+        expr: sum without (outcome) (rate(corepool_web_requests_ended_total{outcome=~"rejected|timed_out"}[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The web layer is answering {{ $value | printf \"%.2f\" }} requests a second with 503."
+
+      - alert: CorepoolSettingsRefused
+        expr: corepool_config_last_reload_successful == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The latest settings were refused, and the last good ones stay. `corepool check` says why."
+
+      - alert: CorepoolSettingsSourceDown
+        expr: corepool_config_source_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The source of settings does not answer, so edits are not applied."

@@ -1,0 +1,87 @@
+//! The series of each pool.
+
+use std::fmt;
+use std::time::Duration;
+
+use prometheus_client::encoding::DescriptorEncoder;
+
+use super::table::Table;
+use crate::observe::Advice;
+use crate::{Pool, RunState, Settings, Stats};
+
+struct Reading {
+    stats: Stats,
+    settings: Settings,
+    longest_run: Duration,
+}
+
+impl Reading {
+    fn of(pool: &Pool) -> Self {
+        let longest_run = pool.running_jobs().first().map(|job| job.running_for).unwrap_or_default();
+        Self { stats: pool.stats(), settings: pool.settings(), longest_run }
+    }
+
+    fn capacity(&self) -> Option<usize> {
+        self.settings.get_queue().capacity()
+    }
+
+    /// Each job that has ended is in exactly one.
+    fn outcomes(&self) -> [(&'static str, u64); 9] {
+        let stats = &self.stats;
+        [
+            ("completed", stats.completed),
+            ("ran_on_caller", stats.ran_on_caller),
+            ("rejected", stats.rejected),
+            ("discarded", stats.discarded),
+            ("diverted", stats.diverted),
+            ("cancelled", stats.cancelled),
+            ("timed_out", stats.timed_out - stats.shed),
+            ("shed", stats.shed),
+            ("abandoned", stats.abandoned),
+        ]
+    }
+}
+
+pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, pools: &[Pool], advice: &[Option<Advice>]) -> fmt::Result {
+    let mut table = Table::new(encoder, pools.iter().map(|pool| (vec![("pool", pool.name())], Reading::of(pool))));
+    encode_threads(&mut table)?;
+    encode_queue(&mut table)?;
+    encode_jobs(&mut table)?;
+
+    let advised = pools.iter().zip(advice).filter_map(|(pool, it)| Some((vec![("pool", pool.name())], it.as_ref()?)));
+    Table::new(encoder, advised).gauge("suggested_max_threads", "The latest advice.", |it| it.suggested_max)
+}
+
+fn encode_threads(table: &mut Table<'_, '_, Reading>) -> fmt::Result {
+    table.gauge("running", "1 until the pool is shut down.", |it| it.stats.state == RunState::Running)?;
+    table.gauge("core_threads", "Workers that stay when idle.", |it| it.settings.get_core())?;
+    table.gauge("max_threads", "The most workers allowed.", |it| it.settings.get_max())?;
+    table.gauge("threads", "Workers, busy or idle.", |it| it.stats.pool_size)?;
+    table.gauge("active_threads", "Workers inside a job.", |it| it.stats.active)?;
+    table.gauge("largest_threads", "The most workers that there have been.", |it| it.stats.largest_pool_size)?;
+    table.counter("threads_refused", "Threads that the OS refused.", |it| it.stats.threads_refused)
+}
+
+fn encode_queue(table: &mut Table<'_, '_, Reading>) -> fmt::Result {
+    let remaining = |it: &Reading| it.capacity().map(|capacity| capacity.saturating_sub(it.stats.queued));
+    table.gauge("queued_jobs", "Jobs in the queue.", |it| it.stats.queued)?;
+    table.gauge("queue_capacity_jobs", "The queue's bound, or +Inf.", Reading::capacity)?;
+    table.gauge("queue_remaining_jobs", "Room left in the queue, or +Inf.", remaining)?;
+    table.gauge("waiting_jobs", "Jobs that CallerRuns has put in line for room.", |it| it.stats.waiting)?;
+    table.gauge("waiting_submitters", "Calls of submit that wait for room.", |it| it.stats.waiting_submitters)?;
+    table.gauge("schedules", "Schedules that have not ended.", |it| it.stats.scheduled)?;
+    table.gauge("oldest_wait_seconds", "The age of the oldest job not yet started.", |it| it.stats.oldest_wait)
+}
+
+fn encode_jobs(table: &mut Table<'_, '_, Reading>) -> fmt::Result {
+    let usage = |it: &Reading| it.stats.usage.unwrap_or_default();
+    table.counter("jobs_submitted", "Jobs offered to the pool.", |it| it.stats.submitted)?;
+    table.outcomes("jobs_ended", "Jobs that have ended, by how.", Reading::outcomes)?;
+    table.counter("jobs_panicked", "Jobs that ran and panicked.", |it| it.stats.panicked)?;
+    table.counter("jobs_failed", "Jobs that ran and returned their own error.", |it| it.stats.failed)?;
+    table.gauge("longest_run_seconds", "How long the oldest running job has run.", |it| it.longest_run)?;
+    table.histogram("job_wait_seconds", "From submission to start.", |it| &it.stats.wait_time)?;
+    table.histogram("job_run_seconds", "From start to end.", |it| &it.stats.run_time)?;
+    table.counter("job_cpu_seconds", "Run time spent computing.", |it| usage(it).computing)?;
+    table.counter("job_blocked_seconds", "Run time spent blocked.", |it| usage(it).blocked)
+}
