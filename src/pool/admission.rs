@@ -190,9 +190,9 @@ impl Locked<'_> {
             true => self.room(),
         };
         let (has_listener, forecast) = (self.roster.has_spinner(), self.forecast());
-        let takes_priorities = self.queue.takes_priorities();
+        let (takes_priorities, is_ranked) = (self.queue.takes_priorities(), self.queue.is_ranked());
         if let Some(intake) = &mut self.intake {
-            intake.takes_priorities = takes_priorities;
+            (intake.takes_priorities, intake.is_ranked) = (takes_priorities, is_ranked);
             intake.credit = credit.try_into().unwrap_or(u32::MAX);
             intake.has_listener = has_listener;
             intake.forecast = forecast;

@@ -23,6 +23,7 @@ pub(super) struct Intake {
     pub(super) forecast: Option<(Due, u8)>,
     /// Whether a job with a priority can come this way.
     pub(super) takes_priorities: bool,
+    pub(super) is_ranked: bool,
 }
 
 impl Shared {
@@ -38,6 +39,9 @@ impl Shared {
         if let Some((due, jobs @ 1..)) = &mut intake.forecast {
             job.mark_due(*due);
             *jobs -= 1;
+        }
+        if intake.is_ranked && intake.jobs.is_empty() {
+            self.has_contenders.store(true, Ordering::Relaxed);
         }
         intake.jobs.push_back(job);
         let ring = std::mem::take(&mut intake.has_listener);

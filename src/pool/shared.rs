@@ -23,6 +23,8 @@ pub(crate) struct Shared {
     pub(super) intake: Padded<Mutex<Intake>>,
     /// What spinning workers poll.
     pub(super) bell: Padded<AtomicBool>,
+    /// The intake holds jobs, and the queue is ranked. Written under the intake's lock.
+    pub(super) has_contenders: Padded<AtomicBool>,
     pub(super) triage: Padded<Triage>,
     pub(super) ctl: Ctl,
     pub(super) hooks: Hooks,
@@ -65,6 +67,7 @@ impl Shared {
             state: Padded(Mutex::new(State::new(settings))),
             intake: Padded(Mutex::new(Intake::default())),
             bell: Padded(AtomicBool::new(false)),
+            has_contenders: Padded(AtomicBool::new(false)),
             triage: Padded(Triage::new()),
             ctl: Ctl::new(),
             hooks,

@@ -19,7 +19,7 @@ use super::roster::{Roster, WorkerId};
 use super::stats::Tally;
 use super::{Booking, RunState, Settings, Shared};
 use crate::clock::{self, NEVER, Nanos};
-use crate::sync::{MutexGuard, Parker};
+use crate::sync::{MutexGuard, Ordering, Parker};
 use crate::task::{Error, JobRef};
 
 /// What workers write for every job comes first, to share the lock's cache lines.
@@ -152,6 +152,9 @@ impl<'a> Locked<'a> {
         if self.intake.is_none() {
             let mut intake = self.shared.intake.lock();
             if !intake.jobs.is_empty() {
+                if intake.is_ranked {
+                    self.shared.has_contenders.store(false, Ordering::Relaxed);
+                }
                 let free = self.free();
                 self.pace.last_batch = intake.jobs.len().min(255) as u8;
                 self.tally.submitted += intake.jobs.len() as u64;

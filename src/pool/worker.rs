@@ -118,7 +118,7 @@ impl Worker<'_> {
         let sample = ending.run_time().and_then(|run_time| self.meter.record(run_time));
         let (state, has_waited) = self.pool.state.lock_noting_wait();
         let mut pool = Locked::new(self.pool, state);
-        if pool.queue.is_ranked() {
+        if self.pool.has_contenders.load(Ordering::Relaxed) {
             // Jobs that came while this worker was busy compete for it by priority.
             pool.collect();
         }
