@@ -21,14 +21,12 @@ const MEMORY: u64 = 8;
 const MOSTLY_BLOCKED: u64 = 4;
 /// Jobs that block for less than one part in this many count as never blocking.
 const NOISE: u64 = 32;
-/// A rush ends after this many short jobs, and after four times as many for each tick that renews it.
-const FIRST_RUSH: u16 = 4;
 
 #[repr(C)]
 pub(super) struct Pace {
     /// Jobs finished since the watch's last tick.
     pub(super) finished: u16,
-    /// Above zero, patience has failed and every queued job gets a wake-up.
+    /// Patience has failed: every queued job gets a wake-up, until this many more have finished.
     rush: u16,
     /// How many moving workers keep the cores busy. Zero if jobs are not short, or not known to be.
     lanes: u32,
@@ -47,7 +45,6 @@ struct History {
     jobs: u64,
     computing: Nanos,
     blocked: Nanos,
-    last_rush: u16,
 }
 
 impl Pace {
@@ -65,14 +62,15 @@ impl Pace {
     }
 
     #[inline]
-    pub(super) fn job_finished(&mut self, run_time: Nanos) {
+    pub(super) fn job_finished(&mut self, seemed_blocked: bool) {
         self.finished = self.finished.saturating_add(1);
-        self.rush = self.rush.saturating_sub((run_time < SHORT).into());
+        // A worker that is back so soon was only preempted.
+        self.rush = if seemed_blocked { 0 } else { self.rush.saturating_sub(1) };
     }
 
     #[cold]
     pub(super) fn learn(&mut self, sample: Sample) {
-        let History { jobs, computing, blocked, .. } = &mut *self.history;
+        let History { jobs, computing, blocked } = &mut *self.history;
         // Scaled up, so that small counts survive the divisions.
         let weight = (1024 * LONGEST_SAMPLE / (sample.computing + sample.blocked).max(LONGEST_SAMPLE)).max(1);
         let blend = |total: &mut u64, new: u64| *total = *total - *total / MEMORY + new * weight;
@@ -119,11 +117,9 @@ impl Pace {
         self.mean_run() < TINY
     }
 
-    /// The watch found queued jobs stuck, or found them moving.
-    pub(super) fn set_stuck(&mut self, is_stuck: bool) {
-        let last_rush = &mut self.history.last_rush;
-        *last_rush = if is_stuck { last_rush.saturating_mul(4).max(FIRST_RUSH) } else { 0 };
-        self.rush = self.rush.max(*last_rush);
+    /// The watch found this many jobs stuck behind workers that seem blocked.
+    pub(super) fn begin_rush(&mut self, jobs: usize) {
+        self.rush = jobs.try_into().unwrap_or(u16::MAX);
     }
 
     #[inline]

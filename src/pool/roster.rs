@@ -42,6 +42,7 @@ struct Worker {
     started: Nanos,
     /// It has a job, and is not presumed blocked.
     is_moving: bool,
+    is_stalled: bool,
     /// What its thread's name ends in.
     number: u64,
     sites: RecentSites,
@@ -120,8 +121,17 @@ impl Roster {
         let record = RunRecord::default();
         self.crew.enlisted += 1;
         let (number, sites) = (self.crew.enlisted, RecentSites::default());
-        let worker =
-            Worker { phase: Phase::Starting, job, started: 0, is_moving: false, number, sites, parker: None, record };
+        let worker = Worker {
+            phase: Phase::Starting,
+            job,
+            started: 0,
+            is_moving: false,
+            is_stalled: false,
+            number,
+            sites,
+            parker: None,
+            record,
+        };
         WorkerId(self.crew.workers.insert(Box::new(Padded(worker))))
     }
 
@@ -155,9 +165,15 @@ impl Roster {
     pub(super) fn begin_job(&mut self, id: WorkerId, job: JobRef, now: Nanos) {
         let worker = self.transition(id, Phase::Looking, Phase::Running);
         worker.job = Some(job);
-        (worker.started, worker.is_moving) = (now, true);
+        (worker.started, worker.is_moving, worker.is_stalled) = (now, true, false);
         self.busy += 1;
         self.moving += 1;
+    }
+
+    /// Whether the watch has presumed this worker blocked in its latest job.
+    #[inline]
+    pub(super) fn is_stalled(&self, id: WorkerId) -> bool {
+        self.crew.workers[id.0].is_stalled
     }
 
     #[inline]
@@ -210,7 +226,7 @@ impl Roster {
             }
             unseen -= u32::from(worker.is_moving);
             if worker.is_moving && worker.started <= cutoff {
-                worker.0.is_moving = false;
+                (worker.0.is_moving, worker.0.is_stalled) = (false, true);
                 self.moving -= 1;
             }
         }

@@ -130,8 +130,10 @@ impl Locked<'_> {
         let keeps_pace = Nanos::from(mem::take(&mut self.pace.finished)) * SHORT >= TICK;
         self.roster.mark_stalled(now.saturating_sub(STALL));
         let is_moving = keeps_pace && self.roster.moving() + self.roster.searching() > 0;
-        let is_stuck = !is_moving && self.queue.runnable() > 0 && self.roster.has_parked();
-        self.pace.set_stuck(is_stuck);
+        let runnable = self.queue.runnable();
+        if !is_moving && runnable > 0 && self.roster.has_parked() {
+            self.pace.begin_rush(runnable);
+        }
         self.pace.is_watched = false;
         self.deliver_overdue(now);
         // A busy pool keeps its watch: restarting it would cost a wake-up.

@@ -124,7 +124,8 @@ impl Worker<'_> {
         }
         let job = pool.roster.end_job(self.id);
         pool.account(&job, ending, self.id);
-        pool.pace.job_finished(ending.run_time().unwrap_or(0));
+        let seemed_blocked = pool.roster.is_stalled(self.id);
+        pool.pace.job_finished(seemed_blocked);
         sample.into_iter().for_each(|sample| pool.learn(sample));
         self.idle_since = self.now;
         let step =
