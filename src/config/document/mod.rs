@@ -46,6 +46,8 @@ section! {
         "web" web: Option<WebConfig> as Optional<WebConfig> = None,
         /// How metrics are collected.
         "monitor" monitor: MonitorConfig as MonitorConfig = MonitorConfig::default(),
+        /// Who hears of failed reloads and of changes outside the pools and `web`, and how often.
+        "notify" notify: Option<NotifyConfig> as Optional<NotifyConfig> = None,
         /// Where notices go: one place, or a list.
         "notify-platforms" notify_platforms: Vec<PlatformConfig> as OneOrMore<PlatformConfig> = Vec::new(),
         /// Where in Nacos the settings are kept.

@@ -78,6 +78,9 @@ impl PlatformConfig {
         if self.platform != Platform::Log && at.get("url").is_none() {
             at.fault("`url` is missing");
         }
+        if self.secret.is_some() && matches!(self.platform, Platform::WeCom | Platform::Slack | Platform::Log) {
+            at.near("secret").warn("has no effect: this platform has no signatures");
+        }
         let is_http = |url: &str| url.starts_with("https://") || url.starts_with("http://");
         if self.url.as_ref().map(Secret::expose).is_some_and(|url| !is_http(url) || url.contains(char::is_whitespace)) {
             at.near("url").fault("expected an address that starts with `https://` or `http://`, without spaces");
@@ -122,8 +125,10 @@ section! {
         "max-wait" max_wait: Option<Duration> as Optional<WithUnit> = None,
         /// The `Retry-After` of a refusal, up to a day. A bare number is seconds.
         "retry-after" retry_after: Option<Duration> as Optional<Seconds> = None,
-        /// Who hears of changes to it.
+        /// Who hears of its alarms, and how often.
         "notify" notify: NotifyConfig as NotifyConfig = NotifyConfig::default(),
+        /// When it raises an alarm.
+        "alarm" alarm: AlarmConfig as AlarmConfig = AlarmConfig::default(),
     }
 }
 
