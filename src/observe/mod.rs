@@ -2,11 +2,14 @@
 //!
 //! - An [`Advisor`] suggests a size from what the jobs really do.
 //! - `Metrics` serves Prometheus, with the feature `prometheus`.
+//! - `alarms` reports what is wrong, with the feature `alarms`.
 //! - `log_metrics` writes a periodic log line, with the feature `config`.
 
 mod advice;
 #[cfg(any(feature = "config", feature = "prometheus"))]
 mod advisors;
+#[cfg(feature = "alarms")]
+pub mod alarms;
 #[cfg(feature = "prometheus")]
 mod metrics;
 #[cfg(feature = "config")]

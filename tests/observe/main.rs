@@ -5,6 +5,8 @@ mod support;
 
 #[cfg(target_os = "linux")]
 mod advice;
+#[cfg(feature = "alarms")]
+mod alarms;
 mod call_sites;
 #[cfg(feature = "prometheus")]
 mod metrics;

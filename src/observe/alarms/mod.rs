@@ -1,0 +1,122 @@
+//! Alarms about pools, the web limit and reloads, sent to chat services, a webhook or the log.
+//!
+//! ```
+//! use corepool::observe::alarms::{Alarms, Condition, Kind};
+//! use corepool::{Pool, Registry};
+//!
+//! let registry = Registry::new();
+//! registry.insert(Pool::builder("export").max(1).build()?)?;
+//! let alarms = Alarms::builder(&registry).start()?; // with no notifier, to the log
+//!
+//! registry.pool("export")?.supply_async(|| "all workers were busy for a moment").join()?;
+//! alarms.check(); // or wait a second
+//! assert_eq!(alarms.recent()[0].kind, Kind::Alarm(Condition::Activity));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Alarms`] checks, a [`Notice`] is what it finds, and a [`Notifier`] delivers that.
+//! `docs/alarms.md` is the manual.
+
+mod builder;
+mod changes;
+mod checker;
+mod notice;
+mod notifier;
+mod outbox;
+mod pool_probe;
+mod quiet;
+mod reading;
+#[cfg(feature = "web")]
+mod web_probe;
+mod webhook;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+
+pub use builder::Builder;
+use checker::Checker;
+pub use notice::{Condition, Kind, Notice, Subject};
+pub use notifier::{Log, Notifier, NotifyError};
+pub use outbox::Delivery;
+pub use webhook::Webhook;
+
+use crate::Registry;
+use crate::config::{AlarmConfig, NotifyConfig};
+
+/// Watches a [`Registry`]'s pools from a thread of its own, so it works while the runtime is stuck.
+///
+/// Clones share it. Dropping it ends neither the watching nor its hold on the registry: call
+/// [`stop`](Alarms::stop) first. It is the one caller of each pool's [`take_peaks`](crate::Pool::take_peaks).
+#[derive(Clone)]
+pub struct Alarms(Arc<Shared>);
+
+struct Shared {
+    checker: Mutex<Checker>,
+    stop: Notify,
+}
+
+impl Alarms {
+    /// Prepares to watch the pools that are in `registry`, now or later.
+    pub fn builder(registry: &Registry) -> Builder {
+        Builder::new(registry.clone())
+    }
+
+    /// Changes the thresholds, recipients or quiet period of a pool or other subject, from the next check.
+    ///
+    /// A subject that has an entry in a [followed](Builder::follow) document takes them from there instead.
+    ///
+    /// ```
+    /// # let alarms = corepool::observe::alarms::Alarms::builder(&corepool::Registry::new()).start()?;
+    /// alarms.configure("bulk-sms", |alarm, notify| {
+    ///     alarm.queue_threshold = 50;
+    ///     notify.receives = vec!["all".into()];
+    /// });
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn configure(&self, subject: impl Into<Subject>, change: impl FnOnce(&mut AlarmConfig, &mut NotifyConfig)) {
+        let subject = subject.into();
+        let mut rules = self.checker().rules_from_code.get(&subject).cloned().unwrap_or_default();
+        change(&mut rules.alarm, &mut rules.notify);
+        self.checker().rules_from_code.insert(subject, rules);
+    }
+
+    /// Checks now, beside the periodic checks. It does not wait for the notifiers.
+    pub fn check(&self) {
+        self.checker().check();
+    }
+
+    /// The last 256 notices, the newest first, whether or not they could be delivered.
+    pub fn recent(&self) -> Vec<Notice> {
+        self.checker().outbox.recent()
+    }
+
+    /// How each notifier has fared: those from code, then the document's.
+    pub fn deliveries(&self) -> Vec<Delivery> {
+        self.checker().outbox.deliveries()
+    }
+
+    /// Ends the periodic checks and the thread. Notices that are not yet delivered are given up.
+    pub fn stop(&self) {
+        self.0.stop.notify_one();
+    }
+
+    fn checker(&self) -> MutexGuard<'_, Checker> {
+        lock(&self.0.checker)
+    }
+}
+
+impl fmt::Debug for Alarms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Alarms").field("deliveries", &self.deliveries()).finish_non_exhaustive()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(all(doctest, feature = "web"))]
+#[doc = include_str!("../../../docs/alarms.md")]
+struct Manual;

@@ -1,0 +1,157 @@
+//! Reading a pool: its peaks, the jobs that came and went, and who submitted them.
+
+use std::collections::HashMap;
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::changes::pool_changes;
+use super::reading::{Level, Reading, StallClock};
+use super::{Condition, Notice, Subject};
+use crate::config::{AlarmConfig, Difference};
+use crate::observe::{Advice, Advisor};
+use crate::{CallSite, Histogram, Pool, RunningJob, Settings, Stats};
+
+/// How long advice still holds while there is too little work to give any that is newer.
+const ADVICE_LIFE: Duration = Duration::from_secs(60);
+
+/// What the last check saw of a pool.
+pub(super) struct PoolProbe {
+    at: Instant,
+    stats: Stats,
+    settings: Settings,
+    sites: Vec<CallSite>,
+    stall: StallClock,
+    advisor: Advisor,
+    advice: Option<(Instant, Advice)>,
+}
+
+impl PoolProbe {
+    /// For a pool whose whole life so far is news.
+    pub(super) fn new(pool: &Pool) -> Self {
+        Self {
+            at: Instant::now(),
+            stats: Stats::default(),
+            settings: pool.settings(),
+            sites: Vec::new(),
+            stall: StallClock::default(),
+            advisor: Advisor::new(pool),
+            advice: None,
+        }
+    }
+
+    /// For a pool whose past is to be ignored.
+    pub(super) fn from_now(pool: &Pool) -> Self {
+        pool.take_peaks();
+        Self { stats: pool.stats(), sites: pool.call_sites(), ..Self::new(pool) }
+    }
+
+    pub(super) fn check(
+        &mut self,
+        pool: &Pool,
+        subject: &Subject,
+        rules: &AlarmConfig,
+        now: Instant,
+    ) -> (Vec<(Condition, Notice)>, Vec<Difference>) {
+        let (peaks, stats, settings) = (pool.take_peaks(), pool.stats(), pool.settings());
+        if stats.submitted < self.stats.submitted {
+            // Another pool has taken the name.
+            *self = Self::new(pool);
+        }
+        let before = mem::replace(&mut self.stats, stats);
+        let old_settings = mem::replace(&mut self.settings, settings);
+        let period = now.saturating_duration_since(mem::replace(&mut self.at, now));
+        let (stats, settings) = (&self.stats, &self.settings);
+
+        // The peak may be from before a limit was lowered, and must not be held against the new one.
+        let capacity = |settings: &Settings| settings.get_queue().capacity();
+        let capacity = capacity(&old_settings).zip(capacity(settings)).map_or(0, |(old, new)| old.max(new));
+        let max = old_settings.get_max().max(settings.get_max());
+        let rejections = turned_away(stats).saturating_sub(turned_away(&before));
+        let has_demand = stats.queued + stats.waiting + stats.waiting_submitters > 0
+            || stats.active > 0 && (rejections > 0 || stats.timed_out > before.timed_out);
+        let oldest_job = rules.run_threshold.and_then(|_| pool.running_jobs().into_iter().next());
+        let longest_ended = longest_between(&before.run_time, &stats.run_time);
+        let oldest_job = oldest_job.filter(|job| job.running_for >= longest_ended);
+        let reading = Reading {
+            queued: Level { peak: peaks.queued.value, limit: capacity, at: peaks.queued.at },
+            busy: Level { peak: peaks.busy.value, limit: max, at: peaks.busy.at },
+            rejections,
+            longest_wait: stats.oldest_wait.max(longest_between(&before.wait_time, &stats.wait_time)),
+            longest_run: oldest_job.as_ref().map_or(longest_ended, |job| job.running_for),
+            stalled_for: self.stall.read(has_demand, stats.completed, now),
+        };
+
+        let is_idle = stats.submitted == before.ended();
+        let old_sites = if is_idle { Vec::new() } else { mem::replace(&mut self.sites, pool.call_sites()) };
+        let changes = pool_changes(pool.name(), &old_settings, settings);
+        let earlier = self.advice.take().filter(|(given, _)| changes.is_empty() && now - *given < ADVICE_LIFE);
+        self.advice = self.advisor.advise(pool).map(|advice| (now, advice)).or(earlier);
+
+        let mut alarms = reading.alarms(subject, rules);
+        for (condition, alarm) in &mut alarms {
+            alarm.advice = self.advice.as_ref().map(|(_, advice)| advice.clone());
+            alarm.call_site = match (*condition, &oldest_job) {
+                (Condition::LongRun, Some(job)) => site_of(job, &self.sites),
+                _ => top_site(*condition, &old_sites, &self.sites, period),
+            };
+        }
+        (alarms, changes)
+    }
+}
+
+fn turned_away(stats: &Stats) -> u64 {
+    stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller
+}
+
+/// A lower bound of the longest time that `after` has and `before` has not: exact for a new record or
+/// a lone job, and otherwise within a bucket's width.
+fn longest_between(before: &Histogram, after: &Histogram) -> Duration {
+    if after.count() == before.count() {
+        return Duration::ZERO;
+    }
+    if after.quantile(1.0) > before.quantile(1.0) {
+        return after.quantile(1.0);
+    }
+    let (mut floor, mut top) = (Duration::ZERO, (Duration::ZERO, Duration::ZERO));
+    let mut most_in_all = Duration::ZERO;
+    for ((ceiling, new), (_, old)) in after.buckets().zip(before.buckets()) {
+        if new > old {
+            let ceiling = ceiling.min(after.quantile(1.0));
+            let count = u32::try_from(new - old).unwrap_or(u32::MAX);
+            most_in_all = most_in_all.saturating_add(ceiling.saturating_mul(count));
+            top = (floor, ceiling);
+        }
+        floor = ceiling;
+    }
+    let most_in_the_others = most_in_all - top.1;
+    top.0.max(after.sum().saturating_sub(before.sum()).saturating_sub(most_in_the_others))
+}
+
+fn site_of(running: &RunningJob, sites: &[CallSite]) -> Option<CallSite> {
+    // A site keeps only the start of a name, and none past the pool's limit.
+    let name = running.job.name().unwrap_or_default();
+    let matches = |site: &&CallSite| {
+        site.location == Some(running.job.location()) && name.starts_with(site.name.as_deref().unwrap_or_default())
+    };
+    sites.iter().filter(matches).max_by_key(|site| site.name.as_ref().map(String::len)).cloned()
+}
+
+/// Judged by this period alone: the line that was busiest all day may be innocent of a spike.
+fn top_site(condition: Condition, before: &[CallSite], after: &[CallSite], period: Duration) -> Option<CallSite> {
+    let before: HashMap<_, _> = before.iter().map(|site| ((site.location, &site.name), site)).collect();
+    let none = CallSite::default();
+    let blame = |site: &&CallSite| {
+        let old = before.get(&(site.location, &site.name)).copied().unwrap_or(&none);
+        let ran = site.run_time.saturating_sub(old.run_time).as_secs_f64();
+        let waited = site.wait_time.saturating_sub(old.wait_time).as_secs_f64();
+        let [running, pending] = [site.running, site.pending].map(|jobs| jobs as f64 * period.as_secs_f64());
+        let seconds = match condition {
+            Condition::LongRun => ran / site.completed.saturating_sub(old.completed).max(1) as f64,
+            Condition::Activity | Condition::Stall => ran + running,
+            Condition::LongWait => waited + pending,
+            _ => ran + running + waited + pending,
+        };
+        ((seconds * 1e9) as u128, site.rejected.saturating_sub(old.rejected))
+    };
+    after.iter().max_by_key(blame).cloned()
+}

@@ -1,0 +1,172 @@
+//! Notifiers that post to a URL. Nothing of that URL, or of a reply, which may echo it, goes into an error.
+
+mod pace;
+mod reply;
+mod request;
+mod text;
+
+use std::error::Error as _;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use std::{fmt, iter};
+
+use async_trait::async_trait;
+use backon::{ExponentialBuilder, Retryable};
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, Url, redirect};
+
+use super::{Notice, Notifier, NotifyError};
+use pace::Pace;
+use reply::Failure;
+
+const RETRIES: usize = 2;
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_REPLY: usize = 16 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Service {
+    DingTalk,
+    WeCom,
+    Feishu,
+    Slack,
+    Json,
+}
+
+/// Posts notices to DingTalk, WeCom, Feishu, Slack or any endpoint that takes JSON.
+///
+/// It keeps to the service's size and rate limits, the latter together with every other `Webhook` of
+/// the process that has the same URL. It follows no redirect, and tries twice more after a network
+/// error, HTTP 429 or 5xx. No error or `Debug` output shows the URL or the secret.
+///
+/// Each constructor fails if the URL is not `http` or `https`, or TLS cannot be set up.
+///
+/// ```
+/// use corepool::observe::alarms::Webhook;
+///
+/// let robot = Webhook::dingtalk("http://127.0.0.1:9099/robot/send?access_token=abc")?.secret("SECabc");
+/// assert!(!format!("{robot:?}").contains("abc"));
+/// # Ok::<(), corepool::observe::alarms::NotifyError>(())
+/// ```
+#[derive(Clone)]
+pub struct Webhook {
+    service: Service,
+    url: Url,
+    secret: Option<String>,
+    timeout: Duration,
+    http: Client,
+    pace: Arc<tokio::sync::Mutex<Pace>>,
+}
+
+impl Webhook {
+    /// A DingTalk robot. It mentions phone numbers, and `all`.
+    pub fn dingtalk(url: &str) -> Result<Self, NotifyError> {
+        Self::new(Service::DingTalk, url)
+    }
+
+    /// A WeCom robot. It mentions phone numbers, and `all`.
+    pub fn wecom(url: &str) -> Result<Self, NotifyError> {
+        Self::new(Service::WeCom, url)
+    }
+
+    /// A Feishu or Lark robot. It mentions open ids (`ou_…`), and `all`.
+    pub fn feishu(url: &str) -> Result<Self, NotifyError> {
+        Self::new(Service::Feishu, url)
+    }
+
+    /// A Slack incoming webhook. It mentions member ids (`U…`, `W…`), and `all`.
+    pub fn slack(url: &str) -> Result<Self, NotifyError> {
+        Self::new(Service::Slack, url)
+    }
+
+    /// Any endpoint. The body is the serialized [`Notice`], and any 2xx is success.
+    pub fn json(url: &str) -> Result<Self, NotifyError> {
+        Self::new(Service::Json, url)
+    }
+
+    /// Signs each request with this key, unless it is empty. WeCom and Slack have no signatures.
+    #[must_use]
+    pub fn secret(self, key: impl Into<String>) -> Self {
+        Self { secret: Some(key.into()).filter(|key| !key.is_empty()), ..self }
+    }
+
+    /// How long one request may take, with its reply. The default is 10 seconds.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    fn new(service: Service, url: &str) -> Result<Self, NotifyError> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| NotifyError::new("the webhook's address is not an http or https URL"))?;
+        // Messages are rare, and a connection kept between them would mostly be found dead.
+        let http = Client::builder().redirect(redirect::Policy::none()).pool_max_idle_per_host(0);
+        // Plain HTTP must work on a system that has no certificates to load.
+        let http = if url.scheme() == "http" { http.tls_certs_only([]) } else { http };
+        let http = http.build().map_err(|error| NotifyError::new(describe(error, &url)))?;
+        Ok(Self { service, pace: Pace::of(&url), url, secret: None, timeout: Duration::from_secs(10), http })
+    }
+
+    async fn attempt(&self, notice: &Notice) -> Result<(), Failure> {
+        let mut pace = self.pace.lock().await;
+        pace.take_turn(self.service).await;
+        let outcome = self.post(notice).await;
+        let outcome = outcome.unwrap_or_else(|error| Err(Failure::passing(describe(error, &self.url))));
+        pace.end_turn(outcome.as_ref().err().map_or(Duration::ZERO, |failure| failure.pause));
+        outcome
+    }
+
+    async fn post(&self, notice: &Notice) -> reqwest::Result<Result<(), Failure>> {
+        // Signed only now: the wait for a turn may have been long.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let mut response = self.request(notice, now).timeout(self.timeout).send().await?;
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.trim().parse().ok());
+        let mut body = Vec::new();
+        while body.len() < LONGEST_REPLY
+            && self.service != Service::Json
+            && let Some(chunk) = response.chunk().await?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(reply::judge(self.service, response.status(), retry_after.map(Duration::from_secs), &body))
+    }
+}
+
+/// Only the root cause, and without the host, which a certificate error names.
+fn describe(error: reqwest::Error, url: &Url) -> String {
+    if error.is_timeout() {
+        return "no answer in time".into();
+    }
+    let error = error.without_url();
+    let cause = iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error).to_string();
+    url.host_str().iter().fold(cause, |cause, host| cause.replace(host, "<hidden>"))
+}
+
+#[async_trait]
+impl Notifier for Webhook {
+    fn name(&self) -> &str {
+        match self.service {
+            Service::DingTalk => "dingtalk",
+            Service::WeCom => "wecom",
+            Service::Feishu => "feishu",
+            Service::Slack => "slack",
+            Service::Json => "webhook",
+        }
+    }
+
+    async fn notify(&self, notice: &Notice) -> Result<(), NotifyError> {
+        let pauses = ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_times(RETRIES).with_jitter();
+        let sending = (|| self.attempt(notice)).retry(pauses).when(|failure| failure.may_retry);
+        sending.await.map_err(|failure| NotifyError::new(failure.reason))
+    }
+
+    /// None: each request and each wait for a turn has a bound of its own.
+    fn time_limit(&self) -> Duration {
+        Duration::MAX
+    }
+}
+
+impl fmt::Debug for Webhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Webhook").field("service", &self.service).finish_non_exhaustive()
+    }
+}

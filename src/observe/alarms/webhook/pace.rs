@@ -1,0 +1,86 @@
+//! Each URL's rate limit, for the whole process.
+//!
+//! It is a sliding window. A token bucket would let up to twice the limit into one minute, which
+//! DingTalk answers with a block of ten.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use reqwest::Url;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use super::Service;
+use crate::observe::alarms::lock;
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// The largest count in any limit.
+const REMEMBERED: usize = 100;
+
+static PACES: std::sync::Mutex<BTreeMap<Url, Weak<Mutex<Pace>>>> = std::sync::Mutex::new(BTreeMap::new());
+
+/// Its lock is held for the whole of a request.
+#[derive(Default)]
+pub(super) struct Pace {
+    /// The latest requests, the newest first.
+    sent: VecDeque<Instant>,
+    paused_until: Option<Instant>,
+}
+
+impl Pace {
+    pub(super) fn of(url: &Url) -> Arc<Mutex<Self>> {
+        let mut paces = lock(&PACES);
+        paces.retain(|_, pace| pace.strong_count() > 0);
+        let pace = paces.get(url).and_then(Weak::upgrade).unwrap_or_default();
+        paces.insert(url.clone(), Arc::downgrade(&pace));
+        pace
+    }
+
+    pub(super) async fn take_turn(&mut self, service: Service) {
+        let limits: &[(usize, Duration)] = match service {
+            Service::DingTalk | Service::WeCom => &[(20, MINUTE)],
+            Service::Feishu => &[(5, SECOND), (100, MINUTE)],
+            Service::Slack => &[(1, SECOND)],
+            Service::Json => &[],
+        };
+        let openings = limits.iter().filter_map(|&(count, window)| Some(*self.sent.get(count - 1)? + window));
+        if let Some(turn) = openings.chain(self.paused_until).max() {
+            sleep_until(turn).await;
+        }
+        self.sent.truncate(REMEMBERED - 1);
+        self.sent.push_front(Instant::now());
+    }
+
+    /// The service may have counted the request as late as now.
+    pub(super) fn end_turn(&mut self, pause: Duration) {
+        let now = Instant::now();
+        self.sent[0] = now;
+        self.paused_until = (!pause.is_zero()).then(|| now + pause.min(LONGEST_PAUSE));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_goes_as_fast_as_each_service_allows() {
+        for (service, per_second, per_minute) in
+            [(Service::DingTalk, 20, 20), (Service::WeCom, 20, 20), (Service::Feishu, 5, 100), (Service::Slack, 1, 60)]
+        {
+            let (mut pace, mut times) = (Pace::default(), Vec::new());
+            for _ in 0..250 {
+                pace.take_turn(service).await;
+                pace.end_turn(Duration::ZERO);
+                times.push(Instant::now());
+            }
+            let most_in = |window| {
+                times.iter().map(|&start| times.iter().filter(|it| (start..start + window).contains(it)).count()).max()
+            };
+            assert_eq!((most_in(SECOND), most_in(MINUTE)), (Some(per_second), Some(per_minute)), "{service:?}");
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What each service's reply means.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use serde_json::Value as Json;
+
+use super::Service;
+
+const SLACK_ERRORS: [&str; 6] =
+    ["invalid_payload", "invalid_token", "action_prohibited", "no_service", "channel_not_found", "channel_is_archived"];
+
+pub(super) struct Failure {
+    pub(super) reason: String,
+    pub(super) may_retry: bool,
+    /// How long the URL is to be left alone.
+    pub(super) pause: Duration,
+}
+
+impl Failure {
+    pub(super) fn passing(reason: String) -> Self {
+        Self { reason, may_retry: true, pause: Duration::ZERO }
+    }
+
+    fn lasting(reason: String) -> Self {
+        Self { may_retry: false, ..Self::passing(reason) }
+    }
+}
+
+pub(super) fn judge(
+    service: Service,
+    status: StatusCode,
+    retry_after: Option<Duration>,
+    body: &[u8],
+) -> Result<(), Failure> {
+    if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
+        return Err(Failure { pause: retry_after.unwrap_or_default(), ..Failure::passing(format!("HTTP {status}")) });
+    }
+    let code_key = match service {
+        Service::DingTalk | Service::WeCom => Some("errcode"),
+        Service::Feishu => Some("code"),
+        Service::Slack | Service::Json => None,
+    };
+    let code = code_key.map(|key| serde_json::from_slice::<Json>(body).ok().and_then(|json| json[key].as_i64()));
+    match code {
+        Some(Some(code)) if code != 0 => Err(refusal(service, code)),
+        _ if !status.is_success() => {
+            let word = SLACK_ERRORS.iter().find(|word| word.as_bytes() == body.trim_ascii());
+            Err(Failure::lasting(word.iter().fold(format!("HTTP {status}"), |text, word| text + ": " + word)))
+        }
+        Some(None) => Err(Failure::lasting(format!("HTTP {status} without the service's result code"))),
+        _ => Ok(()),
+    }
+}
+
+fn refusal(service: Service, code: i64) -> Failure {
+    let reason = |meaning: &str| format!("error {code}: {meaning}");
+    let blocked = |seconds| Failure { pause: Duration::from_secs(seconds), ..Failure::lasting(reason("too fast")) };
+    let meaning = match (service, code) {
+        (Service::DingTalk | Service::WeCom, -1) => return Failure::passing(reason("the service is busy")),
+        (Service::Feishu, 11232) => return Failure::passing(reason("throttled")),
+        (Service::DingTalk, 410100 | 130101) => return blocked(600),
+        (Service::WeCom, 45009) => return blocked(60),
+        (Service::DingTalk, 310000) => "the keyword, signature, clock or IP address is wrong",
+        (Service::DingTalk, 400101 | 400102 | 400106) => "the token is wrong, or the robot is disabled or gone",
+        (Service::DingTalk, 430100..=430109) => "the content was refused",
+        (Service::DingTalk, 460101) => "the message is too long",
+        (Service::WeCom, 93000) => "the URL is wrong",
+        (Service::Feishu, 19021) => "the signature or clock is wrong",
+        (Service::Feishu, 19022) => "this IP address is not allowed",
+        (Service::Feishu, 19024) => "the keyword is missing",
+        (Service::Feishu, 9499) => "the request is malformed",
+        _ => "refused",
+    };
+    Failure::lasting(reason(meaning))
+}

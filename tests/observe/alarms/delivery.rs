@@ -1,0 +1,154 @@
+//! Quiet periods across a fleet, the permit, and notifiers that are slow or broken.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use corepool::Queue;
+use corepool::observe::alarms::{Alarms, Condition, Delivery, Kind, Log, Notice, Notifier, NotifyError, Webhook};
+use tokio::sync::Semaphore;
+
+use super::mock::{Mock, Reply, ok};
+use super::{alarm, check, tune, watching};
+use crate::support::{Counter, HOUR, Journal, eventually, eventually_ok, fixed_pool, ms, occupy, quiet_panic};
+
+#[track_caller]
+fn delivery_when(alarms: &Alarms, index: usize, condition: impl Fn(&Delivery) -> bool) -> Delivery {
+    eventually_ok(|| Some(alarms.deliveries().remove(index)).filter(&condition).ok_or_else(|| format!("{alarms:?}")))
+}
+
+#[test]
+fn a_flooded_fleet_sends_one_message_per_instance_and_kind_and_never_waits_for_the_webhook() {
+    let (silent, channel) = (Mock::start([Reply::Silence]), Mock::start([ok()]));
+    for instance in 0..20 {
+        let pool = fixed_pool(1, Queue::handoff());
+        let stuck = Webhook::json(&format!("{}&instance={instance}", silent.url)).unwrap().timeout(HOUR);
+        let builder = watching(&pool).instance(format!("shop-{instance}")).notifier(stuck);
+        let alarms = builder.notifier(Webhook::json(&channel.url).unwrap()).start().unwrap();
+        let _gate = occupy(&pool, 1);
+        for _ in 0..10 {
+            (0..1000).for_each(|_| assert!(pool.execute(|| ()).is_err()));
+            alarms.check();
+            eventually("the silent webhook is being waited for", || silent.requests().len() > instance);
+        }
+        assert_eq!(alarms.recent().len(), 2);
+        delivery_when(&alarms, 1, |delivery| delivery.sent == 2);
+
+        tune(&alarms, "test", |_| ());
+        pool.execute(|| ()).unwrap_err();
+        assert_eq!(alarm(&alarms, Condition::Rejections).unwrap().suppressed, 9);
+        delivery_when(&alarms, 1, |delivery| delivery.sent == 4);
+        assert_eq!(alarms.deliveries()[0].sent + alarms.deliveries()[0].failed, 0);
+        alarms.stop();
+    }
+    let bodies: Vec<_> = channel.requests().iter().map(|request| request.json()).collect();
+    let count = |suppressed| {
+        bodies.iter().filter(|it| it["condition"] == "rejections" && it["suppressed"] == suppressed).count()
+    };
+    assert_eq!((bodies.len(), count(0), count(9)), (80, 20, 20));
+    assert_eq!(bodies.iter().map(|body| &body["id"]).collect::<HashSet<_>>().len(), 80);
+}
+
+#[test]
+fn a_permit_lets_a_fleet_share_one_limit() {
+    let (channel, taken, asked) = (Mock::start([ok()]), Arc::new(Mutex::new(HashSet::new())), Counter::new());
+    let mut withheld = 0;
+    for _ in 0..20 {
+        let (pool, taken, asked) = (fixed_pool(1, Queue::handoff()), taken.clone(), asked.clone());
+        let builder = watching(&pool).notifier(Webhook::json(&channel.url).unwrap()).notifier(Log);
+        let builder = builder.permit(move |notice| {
+            asked.add();
+            std::future::ready(taken.lock().unwrap().insert((notice.subject, notice.kind)))
+        });
+        let (alarms, _gate) = (builder.start().unwrap(), occupy(&pool, 1));
+        assert_eq!(check(&alarms).len(), 1);
+        let [webhook, log] = [0, 1].map(|index| delivery_when(&alarms, index, |it| it.sent + it.withheld == 1));
+        assert_eq!(webhook.withheld, log.withheld);
+        withheld += webhook.withheld;
+        alarms.stop();
+    }
+    assert_eq!((channel.requests().len(), withheld, asked.get()), (1, 19, 20));
+}
+
+#[test]
+fn a_permit_that_panics_or_hangs_silences_nothing() {
+    let pool = fixed_pool(1, Queue::handoff());
+    let builder = watching(&pool).permit(async |notice| match notice.kind {
+        Kind::Alarm(Condition::Activity) => quiet_panic("broken"),
+        _ => std::future::pending().await,
+    });
+    let (alarms, _gate) = (builder.start().unwrap(), occupy(&pool, 1));
+    pool.execute(|| ()).unwrap_err();
+    alarms.check();
+    assert_eq!(delivery_when(&alarms, 0, |delivery| delivery.sent == 2).notifier, "log");
+}
+
+/// Notes each notice, then waits for a turn. With no more turns to come, it panics.
+struct Slow {
+    turns: Arc<Semaphore>,
+    seen: Journal<String>,
+    time_limit: Duration,
+}
+
+#[async_trait]
+impl Notifier for Slow {
+    fn name(&self) -> &str {
+        "slow"
+    }
+
+    async fn notify(&self, notice: &Notice) -> Result<(), NotifyError> {
+        self.seen.push(notice.id.clone());
+        self.turns.acquire().await.unwrap_or_else(|_| quiet_panic("closed")).forget();
+        Ok(())
+    }
+
+    fn time_limit(&self) -> Duration {
+        self.time_limit
+    }
+}
+
+#[test]
+fn a_slow_notifier_keeps_a_bounded_line_of_the_newest_notices() {
+    let (pool, turns, seen) = (fixed_pool(1, Queue::handoff()), Arc::new(Semaphore::new(0)), Journal::new());
+    let slow = Slow { turns: turns.clone(), seen: seen.clone(), time_limit: HOUR };
+    let (alarms, _gate) = (watching(&pool).notifier(slow).start().unwrap(), occupy(&pool, 1));
+    tune(&alarms, "test", |_| ());
+    alarms.check();
+    eventually("the notifier is busy", || seen.entries().len() == 1);
+    (0..1000).for_each(|_| alarms.check());
+
+    turns.add_permits(2000);
+    let delivery = delivery_when(&alarms, 0, |delivery| delivery.sent + delivery.dropped == 1001);
+    assert_eq!((delivery.sent, delivery.failed), (1 + 256, 0));
+    let newest: Vec<_> = alarms.recent().into_iter().rev().map(|notice| notice.id).collect();
+    assert_eq!(seen.entries()[1..], newest);
+}
+
+#[test]
+fn a_notifier_that_hangs_or_panics_is_counted_and_tried_again() {
+    let (pool, turns) = (fixed_pool(1, Queue::handoff()), Arc::new(Semaphore::new(0)));
+    let slow = Slow { turns: turns.clone(), seen: Journal::new(), time_limit: ms(10) };
+    let (alarms, _gate) = (watching(&pool).notifier(slow).start().unwrap(), occupy(&pool, 1));
+    tune(&alarms, "test", |_| ());
+    for (failed, reason) in [(1, "it took more than 10ms"), (2, "it panicked"), (3, "it panicked")] {
+        alarms.check();
+        let delivery = delivery_when(&alarms, 0, |delivery| delivery.failed == failed);
+        assert_eq!(delivery.last_error, Some(NotifyError::new(reason)));
+        turns.close();
+    }
+}
+
+#[tokio::test]
+async fn alarms_go_out_while_the_runtime_is_stuck_and_stop_lets_go_of_everything() {
+    let (pool, channel, dropped) = (fixed_pool(1, Queue::handoff()), Mock::start([ok()]), Counter::new());
+    let token = Arc::new(dropped.token());
+    let builder = watching(&pool).check_every(ms(5)).notifier(Webhook::json(&channel.url).unwrap());
+    let alarms = builder.permit(move |_| std::future::ready(Arc::strong_count(&token) > 0)).start().unwrap();
+    let _gate = occupy(&pool, 1);
+    // This blocks the runtime's only thread.
+    eventually("a message", || !channel.requests().is_empty());
+    alarms.stop();
+    drop(alarms);
+    dropped.wait_for(1);
+}

@@ -1,0 +1,72 @@
+//! Alarms about the web limit.
+
+use std::convert::Infallible;
+
+use axum::body::Body;
+use axum::http::{Request, Response};
+use corepool::Registry;
+use corepool::observe::alarms::{Alarms, Condition, Kind, Subject};
+use corepool::web::{LimitSettings, RequestLimit};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tower::{Layer, ServiceExt, service_fn};
+
+use super::live::{Rig, document};
+use super::{alarm, check, find, tune};
+use crate::support::{HOUR, eventually, ms};
+
+/// Requests that have arrived, and that end only when they are dropped.
+fn arrive(limit: &RequestLimit, count: usize) -> Vec<BoxFuture<'static, ()>> {
+    let service =
+        limit.layer(service_fn(|_: Request<Body>| std::future::pending::<Result<Response<Body>, Infallible>>()));
+    let mut requests: Vec<_> =
+        (0..count).map(|_| service.clone().oneshot(Request::default()).map(drop).boxed()).collect();
+    requests.retain_mut(|request| request.now_or_never().is_none());
+    requests
+}
+
+#[tokio::test]
+async fn a_spike_that_turned_requests_away_is_reported_after_it_has_gone() {
+    let limit = RequestLimit::new(LimitSettings::default().max_in_flight(2).max_waiting(3)).unwrap();
+    let alarms = Alarms::builder(&Registry::new()).request_limit(&limit).check_every(HOUR).start().unwrap();
+    tune(&alarms, Subject::Web, |_| ());
+    drop(arrive(&limit, 9));
+    let notices = check(&alarms);
+    let conditions = [Condition::Rejections, Condition::QueueFill, Condition::Activity];
+    let values = conditions.map(|condition| find(&notices, Kind::Alarm(condition)).unwrap().value.unwrap());
+    assert_eq!((values, &notices[0].subject), ([4.0, 100.0, 100.0], &Subject::Web));
+    let notices = check(&alarms);
+    assert!(conditions.iter().all(|&condition| find(&notices, Kind::Recovery(condition)).is_some()));
+}
+
+#[tokio::test]
+async fn stuck_requests_raise_the_timed_alarms_under_live_thresholds() {
+    let web = |keys: &str| document(&format!("web: {{ notify: {{ interval: 0 }}, {keys} }}"), "");
+    let rig = Rig::new(&web("maximum-pool-size: 9")).await;
+    let limit = rig.live.request_limit();
+    let keys = "maximum-pool-size: 1, alarm: { run-threshold: 20ms, wait-threshold: 20ms, stall-threshold: 20ms }";
+    assert!(rig.edit(&web(keys)).await);
+    let [change] = check(&rig.alarms).try_into().unwrap();
+    for line in ["web.maximum-pool-size: 9 → 1", "web.alarm.stall-threshold: 1m → 20ms"] {
+        assert!(change.to_string().contains(line), "{change}");
+    }
+
+    let requests = arrive(&limit, 2);
+    let conditions = [Condition::LongRun, Condition::LongWait, Condition::Stall];
+    conditions.iter().for_each(|&condition| eventually("an alarm", || alarm(&rig.alarms, condition).is_some()));
+    drop(requests);
+    let notices = check(&rig.alarms);
+    assert!(conditions.iter().all(|&condition| find(&notices, Kind::Recovery(condition)).is_some()));
+}
+
+#[tokio::test]
+async fn a_request_whose_wait_expired_is_a_rejection_and_a_long_wait() {
+    let limit = RequestLimit::new(LimitSettings::default().max_in_flight(1).max_wait(ms(10))).unwrap();
+    let alarms = Alarms::builder(&Registry::new()).request_limit(&limit).check_every(HOUR).start().unwrap();
+    tune(&alarms, Subject::Web, |alarm| alarm.wait_threshold = Some(ms(5)));
+    let _in_flight = arrive(&limit, 1);
+    futures::future::join_all(arrive(&limit, 1)).await;
+    let notices = check(&alarms);
+    let value = |condition| find(&notices, Kind::Alarm(condition)).unwrap().value;
+    assert_eq!((value(Condition::Rejections), value(Condition::LongWait)), (Some(1.0), Some(0.01)));
+}
