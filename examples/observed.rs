@@ -1,4 +1,4 @@
-//! Two pools under load, one of them too small, with metrics to scrape and advice in the log.
+//! Two pools under load, one of them too small, with metrics to scrape and advice and alarms in the log.
 //!
 //! `cargo run --features full --example observed [ADDRESS]`
 //!
@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use axum::{Router, routing::get};
 use corepool::config::{FileSource, LiveConfig};
+use corepool::observe::alarms::Alarms;
 use corepool::observe::{Metrics, log_metrics};
 use corepool::web::blocking;
 use corepool::{Pool, Registry};
@@ -51,6 +52,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let live = LiveConfig::watch(&registry, FileSource::new(SETTINGS)).await?;
     let metrics = Metrics::new(&registry).live_config(&live).request_limit(&live.request_limit());
     tokio::spawn(log_metrics(registry.clone(), live.clone()));
+    Alarms::builder(&registry).follow(&live).start()?;
 
     let (storage, images) = (registry.pool("storage")?, registry.pool("images")?);
     let app = Router::new()
