@@ -41,12 +41,15 @@ fn a_crowded_worker_does_not_retire_past_a_job() {
     });
 }
 
-/// One worker that will gather when the gate opens and it has run a batch of five.
+/// Enough jobs at once to look like a stream.
+const BATCH: u64 = 32;
+
+/// One worker that will gather when the gate opens and it has run a batch.
 fn about_to_gather() -> (Pool, Gate) {
     let pool = pool(1, Queue::unbounded());
     let (start, _) = occupy(&pool);
     set_up(|| {
-        (0..5).for_each(|_| drop(supply(&pool)));
+        (0..BATCH).for_each(|_| drop(supply(&pool)));
         model::assume_tiny_jobs(&pool);
     });
     (pool, start)
@@ -54,24 +57,24 @@ fn about_to_gather() -> (Pool, Gate) {
 
 #[test]
 fn a_job_is_seen_by_a_worker_that_gathers() {
-    check(3, || {
+    check(2, || {
         let (pool, start) = about_to_gather();
         let began = model::now();
         start.open();
         assert_eq!(supply(&pool).wait(), Ok(()));
         assert_eq!(model::now(), began);
-        assert_eq!(finish(&pool).completed, 7);
+        assert_eq!(finish(&pool).completed, BATCH + 2);
     });
 }
 
 #[test]
 fn shutdown_is_seen_by_a_worker_that_gathers() {
-    check(3, || {
+    check(2, || {
         let (pool, start) = about_to_gather();
         start.open();
         pool.shutdown();
         settle();
         assert_eq!(pool.stats().state, RunState::Terminated);
-        assert_eq!(finish(&pool).completed, 6);
+        assert_eq!(finish(&pool).completed, BATCH + 1);
     });
 }

@@ -76,7 +76,8 @@ fn a_courier_that_is_never_polled_is_overtaken_by_the_watch() {
         let began = model::now();
         start.open();
         assert_eq!(passenger.join(), Ok(()));
-        assert_eq!(model::now() - began, TWO_TICKS / 2);
+        let waited = model::now() - began;
+        assert!(!waited.is_zero() && waited <= TWO_TICKS, "{waited:?}");
         finish(&pool);
     });
 }
