@@ -12,6 +12,8 @@ const FEWEST_JOBS: u64 = 8;
 const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
 /// Arrivals are uneven, so a pool sized for exactly their mean would always queue.
 const HEADROOM: f64 = 1.25;
+/// The suggested size also works off the waiting jobs in this many seconds.
+const CATCH_UP: f64 = 5.0;
 /// A pool that uses this share of the cores has filled them.
 const FULL_CORES: f64 = 0.85;
 
@@ -89,7 +91,8 @@ impl Advisor {
             return None;
         }
         let mean = |end: Duration, start, jobs: u64| end.saturating_sub(start).as_secs_f64() / jobs as f64;
-        let backlog = |stats: &Stats| (stats.queued + stats.waiting + stats.waiting_submitters) as u64;
+        // A pool that is working off an earlier burst has that load, though nothing arrives.
+        let offered = end.submitted.saturating_sub(start.submitted).max(completed);
         let turned_away = |stats: &Stats| stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller;
         let settings = pool.settings();
         let is_held_at_core = !settings.get_queue().is_eager() && end.queued > 0 && end.pool_size < settings.get_max();
@@ -97,8 +100,8 @@ impl Advisor {
             cores: self.cores,
             max: settings.get_max(),
             held_at: is_held_at_core.then_some(end.pool_size),
-            // Jobs that were waiting count too: under backpressure, arrivals only mirror completions.
-            wanted_rate: (end.ended().saturating_sub(start.ended()) + backlog(end)) as f64 / length.as_secs_f64(),
+            arrival_rate: offered as f64 / length.as_secs_f64(),
+            backlog: end.queued + end.waiting + end.waiting_submitters,
             completion_rate: completed as f64 / length.as_secs_f64(),
             turned_away: turned_away(end).saturating_sub(turned_away(start)),
             run: mean(end.run_time.sum(), start.run_time.sum(), completed),
@@ -117,7 +120,8 @@ struct Period {
     max: usize,
     /// The size at which a plain queue holds the pool, if that is below `max`.
     held_at: Option<usize>,
-    wanted_rate: f64,
+    arrival_rate: f64,
+    backlog: usize,
     completion_rate: f64,
     turned_away: u64,
     run: f64,
@@ -133,13 +137,17 @@ struct Split {
 
 impl Period {
     fn advice(&self) -> Advice {
-        let Self { cores, max, wanted_rate, turned_away, .. } = *self;
+        let Self { cores, max, arrival_rate, backlog, turned_away, .. } = *self;
         let threads = self.held_at.unwrap_or(max);
         let service = self.split.map_or(self.run, |split| split.compute + split.wait);
-        let needed = ((wanted_rate * service * HEADROOM).ceil() as usize).max(1);
+        let rate = arrival_rate * HEADROOM + backlog as f64 / CATCH_UP;
+        let needed = ((rate * service).ceil() as usize).max(1);
         let useful = self.split.map_or(usize::MAX, |split| self.useful_threads(split, threads));
-        let (cores, load) = (plural(cores, "core"), format!("{wanted_rate:.1} jobs/s"));
+        let cores = plural(cores, "core");
+        let waiting = if backlog > 0 { format!(" (and {backlog} waiting)") } else { String::new() };
+        let load = format!("{arrival_rate:.1} jobs/s{waiting}");
         let jobs = match self.split {
+            Some(Split { compute, wait: 0.0 }) => format!("compute for {:.1?} and never wait", time(compute)),
             Some(Split { compute, wait }) => {
                 format!("compute for {:.1?} and wait for {:.1?}", time(compute), time(wait))
             }
@@ -191,11 +199,11 @@ mod tests {
     use super::*;
 
     /// Eight cores, with jobs that compute and wait for so many milliseconds.
-    fn period(max: usize, wanted_rate: f64, compute: f64, wait: f64) -> Period {
+    fn period(max: usize, arrival_rate: f64, compute: f64, wait: f64) -> Period {
         let (compute, wait) = (compute / 1e3, wait / 1e3);
-        let completion_rate = wanted_rate.min(max as f64 / (compute + wait)).min(8.0 / compute);
+        let completion_rate = arrival_rate.min(max as f64 / (compute + wait)).min(8.0 / compute);
         let (run, split) = (compute + wait, Some(Split { compute, wait }));
-        Period { cores: 8, max, held_at: None, wanted_rate, completion_rate, turned_away: 0, run, split }
+        Period { cores: 8, max, held_at: None, arrival_rate, backlog: 0, completion_rate, turned_away: 0, run, split }
     }
 
     #[track_caller]
@@ -222,6 +230,26 @@ mod tests {
     fn mixed_jobs_get_what_the_cores_can_feed() {
         assert_advises(period(10, 5_000.0, 5.0, 15.0), 32, "of which 8 cores can feed 32");
         assert_advises(period(32, 5_000.0, 5.0, 15.0), 32, "CPU-bound");
+    }
+
+    #[test]
+    fn readings_recorded_on_two_busy_cores() {
+        let recorded = |max, completion_rate, run, compute, wait| {
+            let split = Some(Split { compute, wait });
+            Period { cores: 2, completion_rate, run, split, ..period(max, 1_990.0, 1.0, 1.0) }
+        };
+        // 2 ms of CPU, which took 18 ms for want of a core.
+        assert_advises(recorded(6, 327.9, 0.017938, 0.002008, 0.0), 2, "CPU-bound");
+        // A sleep of 10 ms.
+        assert_advises(recorded(2, 197.9, 0.010094, 0.000024, 0.010070), 26, "Too few threads");
+        // 4 ms of CPU and a sleep of 12 ms, which quiet cores would put at 8.
+        assert_advises(recorded(1, 53.0, 0.018708, 0.004040, 0.014668), 9, "2 cores can feed 9");
+    }
+
+    #[test]
+    fn a_backlog_adds_the_threads_that_clear_it() {
+        let period = Period { backlog: 500, ..period(50, 399.0, 0.0, 100.0) };
+        assert_advises(period, 60, "399.0 jobs/s (and 500 waiting)");
     }
 
     #[test]
