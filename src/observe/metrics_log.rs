@@ -18,6 +18,8 @@ use crate::{Pool, Registry};
 /// ```
 pub async fn log_metrics(registry: Registry, live: LiveConfig) {
     let (mut events, mut advisors, mut last) = (live.subscribe(), Advisors::default(), Instant::now());
+    // Starts the watching now, so that the first lines can have advice.
+    advisors.latest(&registry.pools());
     loop {
         let config = live.config();
         let is_on = config.monitor.enable && config.monitor.collect_type == CollectType::Log;
