@@ -29,6 +29,8 @@ pub enum Contestant {
     Jdk,
     /// The same jobs in a plain loop on every core: the floor for jobs that compute.
     Inline,
+    /// corepool with its metrics being scraped and its alarms on.
+    Observed,
 }
 
 impl Contestant {
@@ -45,8 +47,18 @@ impl Contestant {
     ];
 
     pub fn name(self) -> &'static str {
-        let names =
-            ["corepool", "spawn_blocking", "sharded", "blocking", "rayon", "threadpool", "rusty_pool", "JDK", "inline"];
+        let names = [
+            "corepool",
+            "spawn_blocking",
+            "sharded",
+            "blocking",
+            "rayon",
+            "threadpool",
+            "rusty_pool",
+            "JDK",
+            "inline",
+            "observed",
+        ];
         names[self as usize]
     }
 

@@ -5,6 +5,14 @@ mod contestants;
 mod jobs;
 mod launch;
 mod measure;
+#[cfg(all(feature = "alarms", feature = "prometheus"))]
+mod observed;
+#[cfg(not(all(feature = "alarms", feature = "prometheus")))]
+mod observed {
+    pub fn watch(_: &tokio::runtime::Runtime, _: &corepool::Pool) {
+        panic!("the suite `observed` needs `--features alarms,prometheus`");
+    }
+}
 mod overload;
 mod report;
 
@@ -19,7 +27,7 @@ use report::Row;
 const USAGE: &str = "\
 usage: cargo bench --bench peers -- [SUITE] [OPTIONS]
 
-Suites: headline, sweep, backlog, overload. The default is headline, then overload.
+Suites: headline, sweep, backlog, overload, observed. The default is headline, then overload.
 
   --rounds N     runs of each contestant, interleaved; the median is shown
   --millis N     the length of one run
@@ -54,7 +62,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             "--only" => options.only = Some(value()?),
             "--full" => options.is_full = true,
             "--chart" => options.chart = Some(value()?),
-            "headline" | "sweep" | "backlog" | "overload" => options.suite = Some(arg),
+            "headline" | "sweep" | "backlog" | "overload" | "observed" => options.suite = Some(arg),
             _ => {
                 eprintln!("{USAGE}");
                 std::process::exit(2);
@@ -63,9 +71,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let rows = match options.suite.as_deref() {
         Some("overload") => Vec::new(),
-        Some("sweep") => options.compare(cells::sweep(), 3, options.is_full),
-        Some("backlog") => options.compare(cells::backlogs(), 3, true),
-        _ => options.compare(cells::headline(), 5, true),
+        Some("sweep") => options.compare(cells::sweep(), &Contestant::ALL, 3, 300, options.is_full),
+        Some("observed") => options.compare_observed(),
+        Some("backlog") => options.compare(cells::backlogs(), &Contestant::ALL, 3, 300, true),
+        _ => options.compare(cells::headline(), &Contestant::ALL, 5, 300, true),
     };
     if let Some(file) = &options.chart {
         fs::write(file, report::chart(&rows))?;
@@ -81,12 +90,24 @@ fn answer(reading: &impl serde::Serialize) -> serde_json::Result<()> {
 }
 
 impl Options {
-    fn compare(&self, cells: Vec<Cell>, usual_rounds: usize, is_full: bool) -> Vec<Row> {
-        let (steps_per_micro, length) = (jobs::calibrate(), Duration::from_millis(self.millis.unwrap_or(300)));
+    /// Each run is one period of the checks and scrapes.
+    fn compare_observed(&self) -> Vec<Row> {
+        self.compare(cells::headline(), &[Contestant::Corepool, Contestant::Observed], 9, 1_000, true)
+    }
+
+    fn compare(
+        &self,
+        cells: Vec<Cell>,
+        field: &[Contestant],
+        usual_rounds: usize,
+        usual_millis: u64,
+        is_full: bool,
+    ) -> Vec<Row> {
+        let (steps_per_micro, length) = (jobs::calibrate(), Duration::from_millis(self.millis.unwrap_or(usual_millis)));
         let is_wanted = |contestant: &Contestant| {
             self.only.as_ref().is_none_or(|only| only.split(',').any(|name| name == contestant.name()))
         };
-        let contestants: Vec<_> = Contestant::ALL.into_iter().filter(is_wanted).collect();
+        let contestants: Vec<_> = field.iter().copied().filter(is_wanted).collect();
         if is_full {
             Row::print_full_header()
         } else {

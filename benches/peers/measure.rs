@@ -105,6 +105,11 @@ impl Trial {
             Contestant::RustyPool => {
                 self.with(&runtime, Arc::new(rusty_pool::ThreadPool::new(threads, threads, Duration::from_secs(60))))
             }
+            Contestant::Observed => {
+                let pool = contestants::corepool(&self.cell);
+                crate::observed::watch(&runtime, &pool);
+                self.with(&runtime, Corepool::<1>(pool))
+            }
             Contestant::Inline => self.inline(),
             Contestant::Jdk => unreachable!("the JDK runs in its own program"),
         }

@@ -9,12 +9,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
 use super::{LimitError, LimitSettings};
+use crate::Peak;
 
 /// A [`RequestLimit`](super::RequestLimit) at one instant.
 ///
@@ -38,6 +38,28 @@ pub struct LimitStats {
     pub cancelled: u64,
 }
 
+/// The worst that a [`RequestLimit`](super::RequestLimit) has seen in one period.
+/// See [`take_peaks`](super::RequestLimit::take_peaks).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LimitPeaks {
+    /// Requests in flight.
+    pub in_flight: Peak,
+    /// Requests waiting for their turn.
+    pub waiting: Peak,
+    /// The longest wait for a turn, over or not.
+    pub longest_wait: Duration,
+    /// The longest time in flight, over or not.
+    pub longest_run: Duration,
+}
+
+impl Default for LimitPeaks {
+    fn default() -> Self {
+        let none = Peak { value: 0, at: Instant::now() };
+        Self { in_flight: none, waiting: none, longest_wait: Duration::ZERO, longest_run: Duration::ZERO }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Gate {
     state: Mutex<State>,
@@ -49,14 +71,16 @@ pub(super) struct Gate {
 struct State {
     settings: LimitSettings,
     stats: LimitStats,
-    /// By ticket, which is arrival order.
-    line: BTreeMap<u64, oneshot::Sender<()>>,
+    peaks: LimitPeaks,
+    /// By ticket, which is arrival order, each with the time that it came here.
+    line: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
+    in_flight: BTreeMap<u64, Instant>,
     next_ticket: u64,
 }
 
 pub(super) enum Arrival {
     Admitted(Place),
-    Waiting { place: Place, turn: oneshot::Receiver<()>, deadline: Option<Instant> },
+    Waiting { place: Place, turn: oneshot::Receiver<()>, deadline: Option<tokio::time::Instant> },
     Rejected,
 }
 
@@ -67,7 +91,18 @@ impl Gate {
 
     pub(super) fn stats(&self) -> LimitStats {
         let state = lock(&self.state);
-        LimitStats { waiting: state.line.len(), ..state.stats }
+        LimitStats { in_flight: state.in_flight.len(), waiting: state.line.len(), ..state.stats }
+    }
+
+    pub(super) fn take_peaks(&self) -> LimitPeaks {
+        let mut state = lock(&self.state);
+        let mut peaks = std::mem::take(&mut state.peaks);
+        state.note_counts();
+        let wait = state.line.first_key_value().map(|(_, (since, _))| since.elapsed());
+        let run = state.in_flight.first_key_value().map(|(_, since)| since.elapsed());
+        peaks.longest_wait = peaks.longest_wait.max(wait.unwrap_or_default());
+        peaks.longest_run = peaks.longest_run.max(run.unwrap_or_default());
+        peaks
     }
 
     pub(super) fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), LimitError> {
@@ -84,12 +119,13 @@ impl Gate {
         state.next_ticket += 1;
         let place = || Place { gate: self.clone(), ticket: Some(ticket) };
         if state.has_room() {
-            state.admit();
+            state.admit(ticket);
             Arrival::Admitted(place())
         } else if state.line.len() < state.settings.get_max_waiting() {
             let (call, turn) = oneshot::channel();
-            state.line.insert(ticket, call);
-            let deadline = state.settings.get_max_wait().map(|max_wait| Instant::now() + max_wait);
+            state.line.insert(ticket, (Instant::now(), call));
+            state.note_counts();
+            let deadline = state.settings.get_max_wait().map(|max_wait| tokio::time::Instant::now() + max_wait);
             Arrival::Waiting { place: place(), turn, deadline }
         } else {
             state.stats.rejected += 1;
@@ -113,21 +149,36 @@ impl Gate {
 
 impl State {
     fn has_room(&self) -> bool {
-        self.stats.in_flight < self.settings.get_max_in_flight()
+        self.in_flight.len() < self.settings.get_max_in_flight()
     }
 
-    fn admit(&mut self) {
-        self.stats.in_flight += 1;
-        self.stats.largest_in_flight = self.stats.largest_in_flight.max(self.stats.in_flight);
+    fn admit(&mut self, ticket: u64) {
+        self.in_flight.insert(ticket, Instant::now());
+        self.stats.largest_in_flight = self.stats.largest_in_flight.max(self.in_flight.len());
+        self.note_counts();
+    }
+
+    fn note_counts(&mut self) {
+        let LimitPeaks { in_flight, waiting, .. } = &mut self.peaks;
+        for (peak, value) in [(in_flight, self.in_flight.len()), (waiting, self.line.len())] {
+            if value > peak.value {
+                *peak = Peak { value, at: Instant::now() };
+            }
+        }
+    }
+
+    fn leave_line(&mut self, ticket: u64) -> Option<oneshot::Sender<()>> {
+        let (since, call) = self.line.remove(&ticket)?;
+        self.peaks.longest_wait = self.peaks.longest_wait.max(since.elapsed());
+        Some(call)
     }
 
     fn admit_next(&mut self) -> Option<oneshot::Sender<()>> {
         if !self.has_room() {
             return None;
         }
-        let (_, call) = self.line.pop_first()?;
-        self.admit();
-        Some(call)
+        let ticket = *self.line.first_key_value()?.0;
+        self.leave_line(ticket).inspect(|_| self.admit(ticket))
     }
 }
 
@@ -150,7 +201,7 @@ impl Place {
     /// Leaves the line. False if its turn came first, and it is in flight.
     pub(super) fn time_out(&mut self) -> bool {
         let Some(ticket) = self.ticket else { return true };
-        let call = self.gate.update(|state| state.line.remove(&ticket).inspect(|_| state.stats.timed_out += 1));
+        let call = self.gate.update(|state| state.leave_line(ticket).inspect(|_| state.stats.timed_out += 1));
         if call.is_some() {
             self.ticket = None;
         }
@@ -163,11 +214,11 @@ impl Drop for Place {
         let Some(ticket) = self.ticket else { return };
         // Dropping a sender wakes its receiver, which must not happen under the lock.
         let _call = self.gate.update(|state| {
-            let call = state.line.remove(&ticket);
+            let call = state.leave_line(ticket);
             if call.is_some() {
                 state.stats.cancelled += 1;
-            } else {
-                state.stats.in_flight -= 1;
+            } else if let Some(since) = state.in_flight.remove(&ticket) {
+                state.peaks.longest_run = state.peaks.longest_run.max(since.elapsed());
                 state.stats.completed += 1;
             }
             call

@@ -13,7 +13,7 @@ use tower_layer::Layer;
 
 pub use future::ResponseFuture;
 use gate::Gate;
-pub use gate::LimitStats;
+pub use gate::{LimitPeaks, LimitStats};
 pub use permit::Permit;
 pub use service::Limited;
 pub use settings::{LimitError, LimitSettings};
@@ -78,6 +78,13 @@ impl RequestLimit {
     /// Takes a consistent snapshot of the counts.
     pub fn stats(&self) -> LimitStats {
         self.gate.stats()
+    }
+
+    /// The worst readings since the last call, so that a monitor misses no spike between its checks.
+    ///
+    /// Each call starts a new period, so a limit should have one caller.
+    pub fn take_peaks(&self) -> LimitPeaks {
+        self.gate.take_peaks()
     }
 }
 

@@ -68,5 +68,22 @@ async fn a_request_whose_wait_expired_is_a_rejection_and_a_long_wait() {
     futures::future::join_all(arrive(&limit, 1)).await;
     let notices = check(&alarms);
     let value = |condition| find(&notices, Kind::Alarm(condition)).unwrap().value;
-    assert_eq!((value(Condition::Rejections), value(Condition::LongWait)), (Some(1.0), Some(0.01)));
+    assert_eq!(value(Condition::Rejections), Some(1.0));
+    assert!(value(Condition::LongWait) >= Some(0.01));
+}
+
+#[tokio::test]
+async fn a_repeated_spike_that_refused_nobody_and_one_slow_request_among_quick_ones_are_seen() {
+    let limit = RequestLimit::new(LimitSettings::default().max_in_flight(10).max_waiting(10)).unwrap();
+    drop(arrive(&limit, 20));
+    let alarms = Alarms::builder(&Registry::new()).request_limit(&limit).check_every(HOUR).start().unwrap();
+    tune(&alarms, Subject::Web, |alarm| alarm.run_threshold = Some(ms(5)));
+    let slow = arrive(&limit, 1);
+    drop(arrive(&limit, 18));
+    tokio::time::sleep(ms(5)).await;
+    drop(slow);
+    let notices = check(&alarms);
+    let value = |condition| find(&notices, Kind::Alarm(condition)).unwrap().value.unwrap();
+    assert_eq!([Condition::QueueFill, Condition::Activity].map(value), [90.0, 100.0]);
+    assert!(value(Condition::LongRun) >= 0.005);
 }
