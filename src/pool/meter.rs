@@ -5,13 +5,15 @@
 //! much CPU it has used and whether it has slept.
 
 use super::pace::SHORT;
-use crate::clock::{MICROSECOND, Nanos};
+use crate::clock::{MICROSECOND, MILLISECOND, Nanos};
 use crate::rt::{self, ThreadUsage};
 
 /// A window closes after this much run time, or this many jobs.
 const WINDOW_TIME: Nanos = 300 * MICROSECOND;
 const WINDOW_JOBS: u32 = 512;
-const LONGEST_WINDOW: Nanos = 32 * WINDOW_TIME;
+const LONGEST_WINDOW: Nanos = 128 * WINDOW_TIME;
+/// A window this long can afford to ask how much of it was spent waiting for a core.
+const LONG_WINDOW: Nanos = 8 * MILLISECOND;
 /// A new worker's windows start small and double, so that a new pool learns quickly.
 const FIRST_WINDOW_JOBS: u32 = 4;
 
@@ -35,6 +37,8 @@ pub(super) struct Meter {
     /// Sleeps that were the pool's doing, not a job's.
     own_sleeps: u64,
     last: Option<ThreadUsage>,
+    /// The OS's count of waiting for a core when it was last read, plus what is known since.
+    core_wait: Nanos,
 }
 
 impl Meter {
@@ -48,6 +52,7 @@ impl Meter {
             long_run_time: 0,
             own_sleeps: 0,
             last,
+            core_wait: 0,
         }
     }
 
@@ -73,15 +78,27 @@ impl Meter {
             }
             None => (self.run_time - self.long_run_time, true),
         };
-        // A sandbox may count no sleeps at all. Then any time off the CPU has to pass for one.
-        let has_slept = has_slept || usage.is_some_and(|usage| usage.sleeps == 0);
-        let blocked = if has_slept { self.run_time - computing } else { 0 };
+        let off_cpu = self.run_time - computing;
+        let mut core_wait = self.core_wait + if has_slept { 0 } else { off_cpu };
+        if has_slept && self.run_time >= LONG_WINDOW {
+            core_wait = rt::time_waited_for_cores().unwrap_or(core_wait);
+        }
+        let blocked = off_cpu.saturating_sub(core_wait.saturating_sub(self.core_wait));
         let sample = Sample { jobs: self.jobs, computing, blocked, is_measured: usage.is_some() };
         let most_jobs = WINDOW_JOBS.min(2 * self.most_jobs);
         // While every job is long the answer hardly changes, so ask less and less often.
         let is_all_long = self.long_run_time == self.run_time;
         let most_time = if is_all_long { LONGEST_WINDOW.min(2 * self.most_time) } else { WINDOW_TIME };
-        *self = Self { jobs: 0, most_jobs, most_time, run_time: 0, long_run_time: 0, own_sleeps: 0, last: usage };
+        *self = Self {
+            jobs: 0,
+            most_jobs,
+            most_time,
+            run_time: 0,
+            long_run_time: 0,
+            own_sleeps: 0,
+            last: usage,
+            core_wait,
+        };
         sample
     }
 }

@@ -84,7 +84,7 @@ pub struct Usage {
     pub jobs: u64,
     /// Thread CPU time.
     pub computing: Duration,
-    /// Time off the CPU, in batches during which a job slept. On busy cores it includes waiting for one.
+    /// Time asleep. Where jobs of microseconds are mixed with ones that sleep, it includes some waiting for a core.
     pub blocked: Duration,
 }
 

@@ -7,7 +7,7 @@ use corepool::observe::{Advice, Advisor};
 use corepool::{Pool, Queue};
 use nix::time::{ClockId, clock_gettime};
 
-use crate::support::{eventually_ok, fixed_pool, ms, occupy, settled, stats_when};
+use crate::support::{eventually_ok, fixed_pool, ms, settled, stats_when};
 
 fn cores() -> usize {
     thread::available_parallelism().unwrap().get()
@@ -33,9 +33,6 @@ fn advice_under_overload(pool: &Pool, job: fn()) -> Advice {
 #[test]
 fn more_threads_will_not_help_computing_jobs() {
     let pool = fixed_pool(3 * cores(), Queue::unbounded());
-    // A worker can tell preemption from blocking only once the OS has counted a sleep of its own.
-    drop(occupy(&pool, 3 * cores()));
-    settled(&pool);
     let advice = advice_under_overload(&pool, || compute(ms(2)));
     assert!(advice.reason.starts_with("CPU-bound: more threads will not help"), "{advice}");
     assert!((cores()..=2 * cores()).contains(&advice.suggested_max), "{advice}");
@@ -56,6 +53,21 @@ fn mixed_jobs_get_what_the_cores_can_feed() {
     // Four per core on a quiet machine. Waiting for a core can only add to that.
     assert!((3 * cores()..=16 * cores()).contains(&advice.suggested_max), "{advice}");
     assert!(advice.reason.contains("can feed"), "{advice}");
+}
+
+#[test]
+fn waiting_for_a_core_does_not_pass_for_blocking() {
+    let pool = fixed_pool(16 * cores(), Queue::unbounded());
+    let job = || {
+        compute(ms(4));
+        thread::sleep(ms(12));
+    };
+    (0..2_000 * cores()).for_each(|_| pool.execute(job).unwrap());
+    let usage = stats_when(&pool, |stats| stats.usage.is_some_and(|usage| usage.jobs >= 100)).usage.unwrap();
+    pool.shutdown_now();
+    // Each job also waits some 50 ms for a core.
+    let blocked = usage.blocked.div_f64(usage.jobs as f64);
+    assert!((ms(8)..ms(24)).contains(&blocked), "{usage:?}");
 }
 
 #[test]

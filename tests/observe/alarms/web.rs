@@ -55,7 +55,8 @@ async fn stuck_requests_raise_the_timed_alarms_under_live_thresholds() {
     let conditions = [Condition::LongRun, Condition::LongWait, Condition::Stall];
     conditions.iter().for_each(|&condition| eventually("an alarm", || alarm(&rig.alarms, condition).is_some()));
     drop(requests);
-    let notices = check(&rig.alarms);
+    // The period in which they ended still had them in it.
+    let notices: Vec<_> = (0..2).flat_map(|_| check(&rig.alarms)).collect();
     assert!(conditions.iter().all(|&condition| find(&notices, Kind::Recovery(condition)).is_some()));
 }
 
