@@ -15,11 +15,11 @@ use crate::clock::{MICROSECOND, Nanos};
 use crate::task::JobRef;
 
 /// The longest that a moving worker holds a result back.
-const BATCH_TIME: Nanos = 300 * MICROSECOND;
-/// Nor for longer than this many jobs take: by then the wake-up is paid for.
-const BATCH_JOBS: u64 = 64;
+const BATCH_TIME: Nanos = 500 * MICROSECOND;
+/// Nor for longer than this many jobs take, or an eighth of the queue: by then the wake-up is paid for.
+const BATCH_JOBS: u64 = 100;
 /// After this, the watch gives up on the workers and the courier.
-const OVERDUE: Nanos = 400 * MICROSECOND;
+const OVERDUE: Nanos = 600 * MICROSECOND;
 /// Below this many queued jobs, holding results back is not worth starting the watch.
 const BATCH_FLOOR: usize = 4;
 
@@ -60,11 +60,12 @@ impl Locked<'_> {
     /// the queue before it runs dry.
     fn hold_or_send(&mut self, may_hold: bool, now: Nanos) {
         let held = self.held.jobs.len();
+        let jobs = BATCH_JOBS.max(self.queue.runnable() as u64 / 8);
         let is_backlogged = self.queue.runnable() >= held.max(BATCH_FLOOR);
         if may_hold
             && is_backlogged
             && self.pace.is_short()
-            && now.saturating_sub(self.held.since) < BATCH_TIME.min(BATCH_JOBS * self.pace.mean_run())
+            && now.saturating_sub(self.held.since) < BATCH_TIME.min(jobs * self.pace.mean_run())
         {
             self.keep_watch();
             return;
