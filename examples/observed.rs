@@ -10,6 +10,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use axum::{Router, routing::get};
+use corepool::backlog::{Backlog, SqliteStore};
 use corepool::config::{FileSource, LiveConfig};
 use corepool::observe::alarms::Alarms;
 use corepool::observe::{Metrics, log_metrics};
@@ -50,9 +51,15 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let registry = Registry::new();
     let live = LiveConfig::watch(&registry, FileSource::new(SETTINGS)).await?;
-    let metrics = Metrics::new(&registry).live_config(&live).request_limit(&live.request_limit());
+    // A backlog that nobody consumes, so its age grows.
+    let directory = tempfile::tempdir()?;
+    let mail = Backlog::builder("mail", SqliteStore::open(directory.path().join("mail.db")).await?).producer()?;
+    mail.enqueue("Welcome!").await?;
+
+    let metrics =
+        Metrics::new(&registry).live_config(&live).request_limit(&live.request_limit()).backlog(mail.monitor());
     tokio::spawn(log_metrics(registry.clone(), live.clone()));
-    Alarms::builder(&registry).follow(&live).start()?;
+    Alarms::builder(&registry).follow(&live).backlog(mail.monitor()).start()?;
 
     let (storage, images) = (registry.pool("storage")?, registry.pool("images")?);
     let app = Router::new()

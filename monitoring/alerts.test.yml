@@ -152,3 +152,48 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: The source of settings does not answer, so edits are not applied.
+
+  - interval: 1m
+    input_series:
+      - {series: 'corepool_backlog_jobs{instance="a", backlog="sms"}', values: 10 10 79 79 79}
+      - {series: 'corepool_backlog_dead_letters{instance="a", backlog="sms"}', values: 0 0 1 1 1}
+      - {series: 'corepool_backlog_max_jobs{instance="a", backlog="sms"}', values: 100x4}
+      - {series: 'corepool_backlog_age_seconds{instance="a", backlog="sms"}', values: 5 65 3700 3760 3820}
+      - {series: 'corepool_backlog_store_up{instance="a", backlog="sms"}', values: 1 1 0 0 0}
+    alert_rule_test:
+      - alertname: CorepoolBacklogFilling
+        eval_time: 1m
+        exp_alerts: []
+      - alertname: CorepoolBacklogFilling
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {instance: a, backlog: sms, severity: warning}
+            exp_annotations:
+              summary: The backlog sms is nearly full, and will then refuse jobs.
+      - alertname: CorepoolBacklogOld
+        eval_time: 1m
+        exp_alerts: []
+      - alertname: CorepoolBacklogOld
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {instance: a, backlog: sms, severity: warning}
+            exp_annotations:
+              summary: A job in the backlog sms has been unfinished for over an hour.
+      - alertname: CorepoolDeadLetters
+        eval_time: 1m
+        exp_alerts: []
+      - alertname: CorepoolDeadLetters
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {instance: a, backlog: sms, severity: warning}
+            exp_annotations:
+              summary: The backlog sms has dead letters. `corepool backlog list` shows why.
+      - alertname: CorepoolBacklogStoreDown
+        eval_time: 1m
+        exp_alerts: []
+      - alertname: CorepoolBacklogStoreDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {instance: a, backlog: sms, severity: critical}
+            exp_annotations:
+              summary: The store of the backlog sms does not answer.

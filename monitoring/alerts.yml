@@ -90,3 +90,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The source of settings does not answer, so edits are not applied."
+
+      - alert: CorepoolBacklogFilling
+        expr: (corepool_backlog_jobs + corepool_backlog_dead_letters) / corepool_backlog_max_jobs >= 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "The backlog {{ $labels.backlog }} is nearly full, and will then refuse jobs."
+
+      - alert: CorepoolBacklogOld
+        expr: corepool_backlog_age_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A job in the backlog {{ $labels.backlog }} has been unfinished for over an hour."
+
+      - alert: CorepoolDeadLetters
+        expr: corepool_backlog_dead_letters > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The backlog {{ $labels.backlog }} has dead letters. `corepool backlog list` shows why."
+
+      - alert: CorepoolBacklogStoreDown
+        expr: corepool_backlog_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of the backlog {{ $labels.backlog }} does not answer."

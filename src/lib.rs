@@ -23,6 +23,8 @@
 //! # assert_eq!(stock, 12); Ok(()) }
 //! ```
 
+#[cfg(feature = "backlog")]
+pub mod backlog;
 mod clock;
 mod combinators;
 #[cfg(feature = "config")]

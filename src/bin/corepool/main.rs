@@ -1,5 +1,7 @@
 //! The `corepool` command.
 
+#[cfg(any(feature = "redis", feature = "sqlite"))]
+mod backlog;
 mod check;
 
 use std::io::{self, Write};
@@ -16,6 +18,10 @@ enum Command {
     ///
     /// Exits with 1 if the file has a fault or cannot be read. Secrets are hidden.
     Check(check::Options),
+    /// Look at a durable backlog, and retry or purge its dead letters
+    #[cfg(any(feature = "redis", feature = "sqlite"))]
+    #[command(subcommand)]
+    Backlog(backlog::Action),
     /// Print the JSON Schema of settings files
     Schema,
     /// Print a completion script for a shell
@@ -28,6 +34,8 @@ enum Command {
 fn main() -> ExitCode {
     let output = match Command::parse() {
         Command::Check(options) => check::run(&options),
+        #[cfg(any(feature = "redis", feature = "sqlite"))]
+        Command::Backlog(action) => backlog::run(&action).then(Vec::new),
         Command::Schema => Some(format!("{}\n", Config::json_schema()).into_bytes()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -28,6 +28,8 @@ pub(super) struct Watched {
     pub(super) live: Option<LiveConfig>,
     #[cfg(feature = "web")]
     pub(super) request_limit: Option<crate::web::RequestLimit>,
+    #[cfg(feature = "backlog")]
+    pub(super) backlogs: Vec<crate::backlog::Monitor>,
     pub(super) application: String,
     pub(super) instance: String,
 }
@@ -40,6 +42,8 @@ impl Builder {
             live: None,
             #[cfg(feature = "web")]
             request_limit: None,
+            #[cfg(feature = "backlog")]
+            backlogs: Vec::new(),
             application: program.unwrap_or_else(|| "unnamed".into()),
             instance: format!("{}/{}", gethostname::gethostname().to_string_lossy(), process::id()),
         };
@@ -59,6 +63,13 @@ impl Builder {
     #[cfg(feature = "web")]
     pub fn request_limit(mut self, limit: &crate::web::RequestLimit) -> Self {
         self.watched.request_limit = Some(limit.clone());
+        self
+    }
+
+    /// Watches this backlog as [`Subject::Backlog`](super::Subject::Backlog).
+    #[cfg(feature = "backlog")]
+    pub fn backlog(mut self, backlog: crate::backlog::Monitor) -> Self {
+        self.watched.backlogs.push(backlog);
         self
     }
 

@@ -33,6 +33,8 @@ pub(super) struct Checker {
     pools: HashMap<Subject, PoolProbe>,
     #[cfg(feature = "web")]
     web: Option<super::web_probe::WebProbe>,
+    #[cfg(feature = "backlog")]
+    backlogs: Vec<super::backlog_probe::BacklogProbe>,
     ledgers: HashMap<Subject, Ledger>,
 }
 
@@ -54,6 +56,8 @@ impl Checker {
             pools: pools.iter().map(|pool| (pool.name().into(), PoolProbe::from_now(pool))).collect(),
             #[cfg(feature = "web")]
             web: watched.request_limit.clone().map(super::web_probe::WebProbe::from_now),
+            #[cfg(feature = "backlog")]
+            backlogs: watched.backlogs.iter().cloned().map(super::backlog_probe::BacklogProbe::new).collect(),
             ledgers: HashMap::new(),
             watched,
         };
@@ -78,6 +82,12 @@ impl Checker {
         #[cfg(feature = "web")]
         if let Some((reading, changes)) = self.web.as_mut().map(|web| web.read(now)) {
             findings.push((Subject::Web, (reading.alarms(&Subject::Web, &self.rules(&Subject::Web).alarm), changes)));
+        }
+        #[cfg(feature = "backlog")]
+        for index in 0..self.backlogs.len() {
+            let subject = self.backlogs[index].subject.clone();
+            let rules = self.rules(&subject).alarm;
+            findings.push((subject, (self.backlogs[index].alarms(&rules, now), Vec::new())));
         }
         let failure = self.followed.as_mut().and_then(Followed::failure);
         findings.push((Subject::Settings, (Vec::from_iter(failure), Vec::new())));

@@ -1,4 +1,4 @@
-//! Alarms about pools, the web limit and reloads, sent to chat services, a webhook or the log.
+//! Alarms about pools, backlogs, the web limit and reloads, sent to chat services, a webhook or the log.
 //!
 //! ```
 //! use corepool::observe::alarms::{Alarms, Condition, Kind};
@@ -17,6 +17,8 @@
 //! [`Alarms`] checks, a [`Notice`] is what it finds, and a [`Notifier`] delivers that.
 //! `docs/alarms.md` is the manual.
 
+#[cfg(feature = "backlog")]
+mod backlog_probe;
 mod builder;
 mod changes;
 mod checker;

@@ -15,6 +15,8 @@ use crate::observe::Advice;
 pub enum Subject {
     /// The pool of this name.
     Pool(String),
+    /// The durable backlog of this name.
+    Backlog(String),
     /// The limit on web requests.
     Web,
     /// The settings document as a whole.
@@ -31,6 +33,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pool(name) => write!(f, "pool {name}"),
+            Self::Backlog(name) => write!(f, "backlog {name}"),
             Self::Web => f.write_str("web limit"),
             Self::Settings => f.write_str("settings"),
         }
@@ -55,6 +58,10 @@ pub enum Condition {
     LongRun,
     /// The settings document was refused, or its source is down.
     FailedReload,
+    /// A backlog has jobs that were given up on.
+    DeadLetters,
+    /// A backlog's store does not answer.
+    StoreDown,
 }
 
 impl fmt::Display for Condition {
@@ -67,6 +74,8 @@ impl fmt::Display for Condition {
             Self::LongWait => "long wait",
             Self::LongRun => "long run",
             Self::FailedReload => "failed reload",
+            Self::DeadLetters => "dead letters",
+            Self::StoreDown => "store down",
         })
     }
 }
@@ -113,7 +122,7 @@ pub struct Notice {
     pub at: SystemTime,
     /// The reading that triggered it, in words.
     pub summary: String,
-    /// That reading as a number: percent, rejections or seconds.
+    /// That reading as a number: percent, a count or seconds.
     pub value: Option<f64>,
     /// The threshold that it reached, in the same unit.
     pub threshold: Option<f64>,
@@ -201,10 +210,11 @@ impl serde::Serialize for Notice {
             Kind::Recovery(condition) => ("recovery", Some(condition)),
             Kind::Change => ("change", None),
         };
-        let (subject, pool) = match &self.subject {
-            Subject::Pool(name) => ("pool", Some(name)),
-            Subject::Web => ("web", None),
-            Subject::Settings => ("settings", None),
+        let (subject, pool, backlog) = match &self.subject {
+            Subject::Pool(name) => ("pool", Some(name), None),
+            Subject::Backlog(name) => ("backlog", None, Some(name)),
+            Subject::Web => ("web", None, None),
+            Subject::Settings => ("settings", None, None),
         };
         let site = |site: &CallSite| {
             let (file, line) = site.location.map(|it| (it.file(), it.line())).unzip();
@@ -217,6 +227,7 @@ impl serde::Serialize for Notice {
             "condition": condition.map(|it| it.to_string().replace(' ', "_")),
             "subject": subject,
             "pool": pool,
+            "backlog": backlog,
             "application": self.application,
             "instance": self.instance,
             "at": humantime::format_rfc3339_millis(self.at).to_string(),

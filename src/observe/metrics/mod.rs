@@ -1,5 +1,7 @@
 //! Prometheus metrics, read from the pools at each scrape.
 
+#[cfg(feature = "backlog")]
+mod backlogs;
 mod pools;
 #[cfg(feature = "config")]
 mod reloads;
@@ -43,6 +45,8 @@ pub struct Metrics {
     live: Option<crate::config::LiveConfig>,
     #[cfg(feature = "web")]
     request_limit: Option<crate::web::RequestLimit>,
+    #[cfg(feature = "backlog")]
+    backlogs: Vec<crate::backlog::Monitor>,
 }
 
 impl Metrics {
@@ -55,6 +59,8 @@ impl Metrics {
             live: None,
             #[cfg(feature = "web")]
             request_limit: None,
+            #[cfg(feature = "backlog")]
+            backlogs: Vec::new(),
         }
     }
 
@@ -70,6 +76,15 @@ impl Metrics {
     #[must_use]
     pub fn request_limit(self, limit: &crate::web::RequestLimit) -> Self {
         Self { request_limit: Some(limit.clone()), ..self }
+    }
+
+    /// Also reports this backlog, in place of any of the same name.
+    #[cfg(feature = "backlog")]
+    #[must_use]
+    pub fn backlog(mut self, backlog: crate::backlog::Monitor) -> Self {
+        self.backlogs.retain(|other| other.name() != backlog.name());
+        self.backlogs.push(backlog);
+        self
     }
 
     /// An axum route that answers `GET` with the metrics. It asks for no login.
@@ -97,6 +112,8 @@ impl Collector for Metrics {
         if let Some(limit) = &self.request_limit {
             requests::encode(&mut encoder, limit)?;
         }
+        #[cfg(feature = "backlog")]
+        backlogs::encode(&mut encoder, &self.backlogs)?;
         let pools = self.registry.pools();
         let advice = self.advisors.lock().unwrap_or_else(PoisonError::into_inner).latest(&pools);
         pools::encode(&mut encoder, &pools, &advice)?;

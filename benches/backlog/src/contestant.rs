@@ -1,0 +1,54 @@
+//! corepool's side of the benchmark, with its defaults.
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use corepool::Pool;
+use corepool::backlog::{Backlog, RedisStore, SqliteStore};
+use tokio::sync::Notify;
+
+use crate::workload::{Sms, Workload};
+
+static RUNS: AtomicUsize = AtomicUsize::new(0);
+static ALL_RAN: Notify = Notify::const_new();
+
+#[tokio::main]
+pub async fn time(store: &str, location: &str, workload: Workload) -> Duration {
+    let builder = match store {
+        "sqlite" => Backlog::builder("sms", SqliteStore::open(location).await.unwrap()),
+        _ => Backlog::builder("sms", RedisStore::open(location, "sms").await.unwrap()),
+    };
+    let send = move |sms: Sms, _| {
+        std::hint::black_box(sms);
+        if RUNS.fetch_add(1, Relaxed) + 1 == workload.jobs {
+            ALL_RAN.notify_one();
+        }
+        Ok::<_, Infallible>(())
+    };
+    let pool = Pool::builder("sms").core(10).max(10).build().unwrap();
+    let backlog = if workload.is_end_to_end { builder.start(&pool, send) } else { builder.producer() }.unwrap();
+
+    let producer = backlog.clone();
+    let enqueue = move |mut jobs: Vec<Sms>| {
+        let producer = producer.clone();
+        async move {
+            match jobs.len() {
+                1 => _ = producer.enqueue(jobs.remove(0)).await.unwrap(),
+                _ => _ = producer.enqueue_all(jobs).await.unwrap(),
+            }
+        }
+    };
+    let finish = async {
+        if workload.is_end_to_end {
+            ALL_RAN.notified().await;
+            backlog.shutdown().await.unwrap();
+        }
+    };
+    let time = workload.time(enqueue, finish).await;
+
+    let status = backlog.status().await.unwrap();
+    let ran = if workload.is_end_to_end { workload.jobs } else { 0 };
+    assert_eq!((RUNS.load(Relaxed), status.depth as usize, status.dead), (ran, workload.jobs - ran, 0));
+    time
+}

@@ -1,0 +1,243 @@
+//! Where a consumer and its pool meet: jobs that are ready to start, and jobs that have ended.
+//!
+//! The pool is given *tickets*, each good for whichever job is first in line when a worker gets to it.
+//! So jobs start in order, a job can be taken back until it starts, and a ticket that the pool drops
+//! loses nothing.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::Delivery;
+use super::store::Claim;
+use crate::{JobBuilder, Pool};
+
+/// The pause after a pool that is still open refuses a ticket.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(50);
+
+type Handler = Box<dyn Fn(&[u8], Delivery) -> Ending + Send + Sync>;
+
+pub(super) struct Work {
+    pub(super) source: Source,
+    pub(super) attempt: u32,
+    pub(super) payload: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Store(Claim),
+    /// With a serial number.
+    Memory(u64),
+}
+
+pub(super) enum Ending {
+    Done,
+    Failed(String),
+    Undecodable(String),
+}
+
+pub(super) struct Desk {
+    pub(super) pool: Pool,
+    job_name: String,
+    handler: Handler,
+    state: Mutex<State>,
+    wake_feeder: Notify,
+    /// A job has ended, or the desk has closed.
+    pub(super) wake_consumer: Notify,
+    /// The consumer has come to hold no job.
+    pub(super) idle: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    ready: VecDeque<Work>,
+    /// Tickets that are neither used nor dropped.
+    tickets: usize,
+    running: usize,
+    ended: Vec<(Work, Ending)>,
+    is_closed: bool,
+    /// Jobs that skipped the store, and have neither succeeded nor reached it since.
+    in_memory: usize,
+    last_serial: u64,
+    appends_in_flight: usize,
+    appends_ended: u64,
+    /// What `appends_ended` was before the store was last seen to have no job waiting.
+    caught_up_at: Option<u64>,
+}
+
+impl Desk {
+    pub(super) fn new(pool: Pool, name: &str, handler: Handler) -> Self {
+        let [wake_feeder, wake_consumer, idle] = std::array::from_fn(|_| Notify::new());
+        Self { pool, job_name: name.to_owned(), handler, state: Mutex::default(), wake_feeder, wake_consumer, idle }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn job(&self) -> JobBuilder<'_> {
+        self.pool.job().name(self.job_name.clone())
+    }
+
+    /// Keeps one ticket in the pool for each ready job, as the pool has room, until the desk closes.
+    pub(super) async fn feed(self: Arc<Self>) {
+        loop {
+            let ticket = match &mut *self.state() {
+                state if state.is_closed => return,
+                state => (state.ready.len() > state.tickets).then(|| Ticket::issue(&self, state)),
+            };
+            let Some(ticket) = ticket else {
+                self.wake_feeder.notified().await;
+                continue;
+            };
+            if self.job().submit(|| ticket.run()).await.is_err() {
+                if self.pool.is_shutdown() {
+                    return self.close();
+                }
+                tokio::time::sleep(REFUSAL_PAUSE).await;
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    pub(super) fn push(&self, work: impl IntoIterator<Item = Work>) {
+        self.state().ready.extend(work);
+        self.wake_feeder.notify_one();
+    }
+
+    /// Takes a job that skips the store, unless it would overtake a stored one or the pool is full.
+    pub(super) async fn offer(self: &Arc<Self>, payload: Vec<u8>) -> Result<(), Vec<u8>> {
+        let (source, ticket) = {
+            let mut state = self.state();
+            if state.is_closed || state.appends_in_flight > 0 || state.caught_up_at != Some(state.appends_ended) {
+                return Err(payload);
+            }
+            state.in_memory += 1;
+            state.last_serial += 1;
+            let source = Source::Memory(state.last_serial);
+            state.ready.push_back(Work { source, attempt: 1, payload });
+            (source, Ticket::issue(self, &mut state))
+        };
+        let Err(_refused) = self.job().submit_timeout(|| ticket.run(), Duration::ZERO).await else { return Ok(()) };
+        let mut state = self.state();
+        // If it is gone, another ticket started it, or the consumer is storing it.
+        let place = state.ready.iter().rposition(|work| work.source == source);
+        let Some(work) = place.and_then(|place| state.ready.remove(place)) else { return Ok(()) };
+        state.in_memory -= 1;
+        Err(work.payload)
+    }
+
+    /// Takes back the jobs that have not started and whose source is `chosen`.
+    pub(super) fn withdraw(&self, chosen: impl Fn(Source) -> bool) -> VecDeque<Work> {
+        let mut state = self.state();
+        let (taken, kept) = mem::take(&mut state.ready).into_iter().partition(|work| chosen(work.source));
+        state.ready = kept;
+        taken
+    }
+
+    /// The jobs that have ended, and whether that leaves none ready or running.
+    pub(super) fn collect(&self) -> (Vec<(Work, Ending)>, bool) {
+        let mut state = self.state();
+        (mem::take(&mut state.ended), state.ready.is_empty() && state.running == 0)
+    }
+
+    pub(super) fn close(&self) {
+        self.state().is_closed = true;
+        self.wake_feeder.notify_one();
+        self.wake_consumer.notify_one();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.state().is_closed
+    }
+
+    pub(super) fn in_memory(&self) -> usize {
+        self.state().in_memory
+    }
+
+    pub(super) fn left_memory(&self, jobs: usize) {
+        self.state().in_memory -= jobs;
+    }
+
+    /// Read before a look at the store, and given to [`Self::set_caught_up`] if no job was waiting.
+    pub(super) fn appends_ended(&self) -> u64 {
+        self.state().appends_ended
+    }
+
+    pub(super) fn set_caught_up(&self, at: Option<u64>) {
+        let mut state = self.state();
+        // A slow look must not undo a later one.
+        state.caught_up_at = at.and(at.max(state.caught_up_at));
+    }
+
+    pub(super) fn storing(self: &Arc<Self>) -> Storing {
+        self.state().appends_in_flight += 1;
+        Storing(Arc::clone(self))
+    }
+}
+
+/// An append in flight, which no job in memory may overtake.
+pub(super) struct Storing(Arc<Desk>);
+
+impl Drop for Storing {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        state.appends_in_flight -= 1;
+        state.appends_ended += 1;
+    }
+}
+
+/// Empty once it is used.
+struct Ticket(Option<Arc<Desk>>);
+
+impl Ticket {
+    fn issue(desk: &Arc<Desk>, state: &mut State) -> Self {
+        state.tickets += 1;
+        Self(Some(Arc::clone(desk)))
+    }
+
+    fn run(mut self) {
+        let Some(desk) = self.0.take() else { return };
+        let work = {
+            let mut state = desk.state();
+            state.tickets -= 1;
+            let Some(work) = state.ready.pop_front() else { return };
+            state.running += 1;
+            work
+        };
+        let id = match work.source {
+            Source::Store(claim) => Some(claim.id),
+            Source::Memory(_) => None,
+        };
+        let delivery = Delivery { id, attempt: work.attempt };
+        let (ending, panic) = match panic::catch_unwind(AssertUnwindSafe(|| (desk.handler)(&work.payload, delivery))) {
+            Ok(ending) => (ending, None),
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+                (Ending::Failed(format!("the job panicked: {}", message.unwrap_or("no message"))), Some(panic))
+            }
+        };
+        let mut state = desk.state();
+        state.running -= 1;
+        state.ended.push((work, ending));
+        drop(state);
+        desk.wake_consumer.notify_one();
+        // So that the pool's counters and hooks see it too.
+        if let Some(panic) = panic {
+            panic::resume_unwind(panic);
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if let Some(desk) = &self.0 {
+            desk.state().tickets -= 1;
+            desk.wake_feeder.notify_one();
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A backlog's status for those who cannot await it.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use super::store::{Status, Store, StoreError};
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// A backlog's latest [`Status`], read every second, for metrics and alarms. It does not keep the backlog running.
+#[derive(Clone, Debug)]
+pub struct Monitor {
+    pub(super) name: Arc<str>,
+    pub(super) max_jobs: u64,
+    pub(super) readings: Weak<Readings>,
+}
+
+impl Monitor {
+    /// The backlog's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The backlog's [limit](super::Builder::max_jobs).
+    pub fn max_jobs(&self) -> u64 {
+        self.max_jobs
+    }
+
+    /// The store's last answer, or `None` before the first and after the backlog is dropped.
+    pub fn latest(&self) -> Option<Result<Status, StoreError>> {
+        self.readings.upgrade()?.latest()
+    }
+}
+
+pub(super) struct Readings {
+    pub(super) store: Arc<dyn Store>,
+    /// Held during a reading, so that an older one cannot replace a newer.
+    turn: tokio::sync::Mutex<()>,
+    latest: Mutex<Option<Result<Status, StoreError>>>,
+}
+
+impl Readings {
+    pub(super) fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, turn: tokio::sync::Mutex::default(), latest: Mutex::default() }
+    }
+
+    pub(super) async fn take(&self) -> Result<Status, StoreError> {
+        let _turn = self.turn.lock().await;
+        let status = self.store.status().await;
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(status.clone());
+        status
+    }
+
+    pub(super) fn latest(&self) -> Option<Result<Status, StoreError>> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) async fn keep_fresh(self: Arc<Self>) {
+        loop {
+            drop(self.take().await);
+            tokio::time::sleep(PERIOD).await;
+        }
+    }
+}

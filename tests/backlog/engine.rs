@@ -1,0 +1,274 @@
+//! What a backlog that writes first does, on each store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use corepool::backlog::store::Verdict;
+use corepool::backlog::{Backlog, Builder, Delivery, Reason, Receipt, Store, StoreError};
+use corepool::{Pool, Queue};
+use futures::future::join_all;
+
+use crate::place::{Place, on_both_stores};
+use crate::support::{Gate, HOUR, Journal, eventually_async, fixed_pool, ms, quiet_panic};
+use crate::switch::Switch;
+
+on_both_stores!(
+    jobs_start_in_order_and_run_once,
+    concurrent_enqueues_share_commits,
+    a_restart_resumes_at_the_first_unfinished_job,
+    the_committed_offset_waits_for_a_slow_job,
+    failures_back_off_and_end_as_dead_letters,
+    a_key_turns_duplicates_away,
+    limits_hand_the_job_back,
+    an_outage_gives_errors_and_then_work_resumes,
+    jobs_claimed_beside_a_crash_run_alone_and_are_not_buried,
+    a_job_whose_claim_was_lost_does_not_start,
+    a_pool_that_sheds_or_stops_loses_no_job,
+    bad_settings_are_errors,
+);
+
+pub fn builder(store: impl Store) -> Builder<u32> {
+    Backlog::builder("sms", store)
+}
+
+/// Starts a backlog that notes each job, and then does `work`.
+pub fn noting(
+    builder: Builder<u32>,
+    pool: &Pool,
+    work: impl Fn(u32) + Send + Sync + 'static,
+) -> (Backlog<u32>, Journal<u32>) {
+    let started = Journal::new();
+    let journal = started.clone();
+    let handler = move |job, _| {
+        journal.push(job);
+        work(job);
+        Ok::<_, String>(())
+    };
+    (builder.start(pool, handler).unwrap(), started)
+}
+
+pub fn blocking_at(gate: &Gate, blocked: u32) -> impl Fn(u32) + Send + Sync + use<> {
+    let wait = gate.waiter();
+    move |job| _ = (job == blocked).then(&wait)
+}
+
+pub fn one_worker() -> Pool {
+    fixed_pool(1, Queue::bounded(2))
+}
+
+async fn fill(place: &Place, jobs: impl IntoIterator<Item = u32>) {
+    builder(place.open().await).producer().unwrap().enqueue_all(jobs.into_iter().collect()).await.unwrap();
+}
+
+async fn jobs_start_in_order_and_run_once(place: Place) {
+    fill(&place, 1..=500).await;
+    let pool = fixed_pool(1, Queue::handoff());
+    let (backlog, started) = noting(builder(place.open().await), &pool, drop);
+    for job in 501..=520 {
+        assert_eq!(backlog.enqueue(job).await.unwrap(), Receipt::Stored(job.into()));
+    }
+    backlog.drained().await;
+    assert_eq!(started.entries(), Vec::from_iter(1..=520));
+    assert_eq!((backlog.status().await.unwrap().committed, pool.stats().rejected), (521, 0));
+}
+
+async fn concurrent_enqueues_share_commits(place: Place) {
+    let store = Switch::around(place.open().await);
+    let backlog = builder(Arc::clone(&store)).producer().unwrap();
+    let commit = store.hold_appends().await;
+    let mut enqueues = Box::pin(tokio::task::unconstrained(join_all((1..=25).map(|job| backlog.enqueue(job)))));
+    assert!(futures::poll!(&mut enqueues).is_pending());
+    drop(commit);
+    let receipts: Vec<_> = enqueues.await.into_iter().map(Result::unwrap).collect();
+    assert_eq!(receipts, Vec::from_iter((1..=25).map(Receipt::Stored)));
+    assert!(store.appends.get() <= 2, "{} commits", store.appends.get());
+}
+
+async fn a_restart_resumes_at_the_first_unfinished_job(place: Place) {
+    fill(&place, 1..=40).await;
+    let (pool, gate) = (one_worker(), Gate::new());
+    let (backlog, started) = noting(builder(place.open().await).lease(HOUR), &pool, blocking_at(&gate, 5));
+    gate.wait_for(1);
+    let open_once_released = async {
+        while backlog.status().await.unwrap().claimed > 1 || backlog.status().await.unwrap().committed < 5 {}
+        // Nothing is left to start once the shutdown has taken the other jobs back.
+        gate.open();
+    };
+    let (stopped, ()) = tokio::join!(biased; backlog.shutdown(), open_once_released);
+    stopped.unwrap();
+    let first_run = started.entries();
+    assert!(first_run.len() < 40);
+    assert_eq!(backlog.status().await.unwrap().committed, first_run.len() as u64 + 1);
+
+    let runs = Journal::new();
+    let journal = runs.clone();
+    let note = move |job, delivery: Delivery| {
+        journal.push((job, delivery.id, delivery.attempt));
+        Ok::<_, String>(())
+    };
+    builder(place.open().await).start(&pool, note).unwrap().drained().await;
+    let rest = (first_run.len() as u32 + 1..=40).map(|job| (job, Some(job.into()), 1));
+    assert_eq!(runs.entries(), Vec::from_iter(rest));
+}
+
+async fn the_committed_offset_waits_for_a_slow_job(place: Place) {
+    fill(&place, 1..=30).await;
+    let gate = Gate::new();
+    let (backlog, _) = noting(builder(place.open().await), &fixed_pool(2, Queue::bounded(2)), blocking_at(&gate, 3));
+    while backlog.status().await.unwrap().depth > 1 {}
+    assert_eq!(backlog.status().await.unwrap().committed, 3);
+    gate.open();
+    backlog.drained().await;
+    assert_eq!(backlog.status().await.unwrap().committed, 31);
+}
+
+async fn failures_back_off_and_end_as_dead_letters(place: Place) {
+    fill(&place, 1..=3).await;
+    let older_version = Backlog::builder("sms", place.open().await).producer().unwrap();
+    older_version.enqueue("four").await.unwrap();
+
+    let (pool, runs) = (one_worker(), Journal::new());
+    let journal = runs.clone();
+    let handler = move |job, delivery: Delivery| {
+        journal.push((job, Instant::now()));
+        match (job, delivery.attempt) {
+            (1, 2) => Ok(()),
+            (3, _) => quiet_panic("no gateway"),
+            _ => Err("unreachable"),
+        }
+    };
+    let backlog = builder(place.open().await).attempts(3).backoff(ms(40), HOUR).start(&pool, handler).unwrap();
+    backlog.drained().await;
+
+    let times = |job| Vec::from_iter(runs.entries().into_iter().filter(|run| run.0 == job).map(|run| run.1));
+    assert_eq!([1, 2, 3].map(|job| times(job).len()), [2, 3, 3]);
+    assert!(times(2)[1] - times(2)[0] >= ms(39) && times(2)[2] - times(2)[1] >= ms(79));
+    let letters = backlog.store().dead_letters(0, 9).await.unwrap();
+    let told: Vec<_> = letters.iter().map(|it| (it.id, it.attempts, &*it.error)).collect();
+    assert_eq!(told[..2], [(2, 3, "unreachable"), (3, 3, "the job panicked: no gateway")]);
+    assert!(matches!(told[2..], [(4, 1, error)] if error.starts_with("the job cannot be decoded")), "{told:?}");
+    eventually_async("the pool counts the panics", || pool.stats().panicked == 3).await;
+}
+
+async fn a_key_turns_duplicates_away(place: Place) {
+    let (backlog, started) = noting(builder(place.open().await), &one_worker(), drop);
+    assert_eq!(backlog.enqueue_keyed("a", 1).await.unwrap(), Receipt::Stored(1));
+    backlog.drained().await;
+    let batch = vec![("a".into(), 2), ("b".into(), 3), ("b".into(), 4)];
+    let receipts = backlog.enqueue_all_keyed(batch).await.unwrap();
+    assert_eq!(receipts, [Receipt::Duplicate(1), Receipt::Stored(2), Receipt::Duplicate(2)]);
+    backlog.drained().await;
+    assert_eq!(started.entries(), [1, 3]);
+}
+
+async fn limits_hand_the_job_back(place: Place) {
+    let backlog = builder(place.open().await).max_jobs(3).max_payload(4).producer().unwrap();
+    let refused = backlog.enqueue_all(vec![1, 12_345]).await.unwrap_err();
+    assert!(matches!(refused.reason, Reason::TooLarge { size: 5, limit: 4 }) && refused.job == [1, 12_345]);
+    assert!(!format!("{refused} {refused:?}").contains("12345"));
+    let refused = backlog.enqueue_keyed("k".repeat(513), 1).await.unwrap_err();
+    assert!(matches!(refused.reason, Reason::TooLarge { size: 513, limit: 512 }));
+
+    // A batch that does not fit takes nobody who shares its commit with it.
+    let (large, small) = tokio::join!(backlog.enqueue_all(vec![1, 2, 3, 4]), backlog.enqueue_all(vec![5, 6, 7]));
+    assert!(matches!(large.unwrap_err().reason, Reason::Store(StoreError::Full)));
+    assert_eq!(small.unwrap(), [1, 2, 3].map(Receipt::Stored));
+    assert_eq!(backlog.enqueue(8).await.unwrap_err().job, 8);
+
+    let maps = Backlog::builder("maps", place.open().await).producer().unwrap();
+    let refused = maps.enqueue(BTreeMap::from([((1, 2), 3)])).await.unwrap_err();
+    assert!(matches!(refused.reason, Reason::Unencodable(_)));
+}
+
+async fn an_outage_gives_errors_and_then_work_resumes(place: Place) {
+    fill(&place, 1..=30).await;
+    let (store, gate) = (Switch::around(place.open().await), Gate::new());
+    let (backlog, started) = noting(builder(Arc::clone(&store)).lease(ms(100)), &one_worker(), blocking_at(&gate, 3));
+    gate.wait_for(1);
+    store.set_down(true);
+    let refused = backlog.enqueue(31).await.unwrap_err();
+    assert!(matches!(refused.reason, Reason::Store(StoreError::Unavailable(_))) && refused.job == 31);
+
+    // Its leases end, yet it must not run its own jobs a second time.
+    let direct = place.open().await;
+    while direct.status().await.unwrap().claimed > 0 {}
+    gate.open();
+    store.set_down(false);
+    backlog.drained().await;
+    assert_eq!(started.entries(), Vec::from_iter(1..=30));
+}
+
+async fn jobs_claimed_beside_a_crash_run_alone_and_are_not_buried(place: Place) {
+    fill(&place, 1..=6).await;
+    // As a process leaves them that died while job 1 ran alone.
+    let store = place.open().await;
+    let claimed = store.claim(6, usize::MAX, ms(1)).await.unwrap();
+    store.settle(vec![(claimed[0].claim, Verdict::Isolate)]).await.unwrap();
+    while store.status().await.unwrap().claimed > 0 {}
+
+    let (alone, overlapped) = (std::sync::Mutex::new(()), Journal::new());
+    let overlaps = overlapped.clone();
+    let work = move |job| match alone.try_lock() {
+        Ok(_alone) => std::thread::sleep(ms(5)),
+        Err(_) => overlaps.push(job),
+    };
+    let (backlog, started) = noting(builder(store).attempts(1), &fixed_pool(4, Queue::bounded(8)), work);
+    backlog.drained().await;
+    assert_eq!((started.entries(), overlapped.entries()), (vec![2, 3, 4, 5, 6], vec![]));
+    let letters = backlog.store().dead_letters(0, 9).await.unwrap();
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| letter.id)), [1]);
+}
+
+async fn a_job_whose_claim_was_lost_does_not_start(place: Place) {
+    fill(&place, 1..=2).await;
+    let (store, gate) = (Switch::around(place.open().await), Gate::new());
+    let (backlog, started) = noting(builder(Arc::clone(&store)).lease(ms(100)), &one_worker(), blocking_at(&gate, 1));
+    gate.wait_for(1);
+    store.set_down(true);
+    let (rival, mut taken) = (place.open().await, Vec::new());
+    while taken.len() < 2 {
+        taken.extend(rival.claim(2, usize::MAX, HOUR).await.unwrap());
+    }
+    let claims = store.claims.get();
+    store.set_down(false);
+    eventually_async("it finds that it holds nothing", || store.claims.get() > claims).await;
+    gate.open();
+    backlog.shutdown().await.unwrap();
+    assert_eq!((started.entries(), rival.status().await.unwrap().claimed), (vec![1], 2));
+}
+
+async fn a_pool_that_sheds_or_stops_loses_no_job(place: Place) {
+    fill(&place, 1..=20).await;
+    let pool = Pool::builder("sms").core(1).max(1).max_wait(ms(5)).build().unwrap();
+    let (first, tenth) = (Gate::new(), Gate::new());
+    let gates = [blocking_at(&first, 1), blocking_at(&tenth, 10)];
+    let (backlog, started) = noting(builder(place.open().await), &pool, move |job| gates.iter().for_each(|it| it(job)));
+    eventually_async("a ticket is shed", || first.arrived() == 1 && pool.stats().timed_out > 0).await;
+    first.open();
+    tenth.wait_for(1);
+    pool.shutdown_now();
+    tenth.open();
+    backlog.shutdown().await.unwrap();
+    assert_eq!(started.entries(), Vec::from_iter(1..=10));
+    let status = backlog.status().await.unwrap();
+    assert_eq!((status.depth, status.claimed, status.dead), (10, 0, 0));
+}
+
+async fn bad_settings_are_errors(place: Place) {
+    let store = place.open().await;
+    let new = || builder(Arc::clone(&store));
+    for (builder, setting) in [
+        (new().attempts(0), "attempts"),
+        (new().lease(Duration::ZERO), "lease"),
+        (new().backoff(HOUR, ms(1)), "backoff"),
+        (new().max_jobs(0), "max_jobs"),
+        (new().max_payload(usize::MAX), "max_payload"),
+        (new().key_retention(Duration::MAX), "key_retention"),
+        (new().spill(), "spill"),
+    ] {
+        assert!(builder.producer().unwrap_err().to_string().contains(setting));
+    }
+    let outside = new();
+    assert!(std::thread::spawn(|| outside.producer()).join().unwrap().unwrap_err().to_string().contains("runtime"));
+}

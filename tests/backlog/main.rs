@@ -1,0 +1,18 @@
+//! The durable backlog and its stores, through the public API.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod child;
+mod conformance;
+mod engine;
+mod faults;
+mod kills;
+mod million;
+mod operators;
+mod place;
+mod redis_server;
+mod redis_store;
+mod spill;
+mod sqlite_store;
+mod switch;

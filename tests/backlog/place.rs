@@ -1,0 +1,62 @@
+//! Runs one test on both stores.
+
+use std::sync::Arc;
+
+use corepool::backlog::{SqliteStore, Store};
+
+use crate::redis_server::{RedisServer, store_at};
+
+/// Where one test keeps its backlog.
+pub enum Place {
+    Sqlite(tempfile::TempDir),
+    Redis(RedisServer),
+}
+
+impl Place {
+    pub fn sqlite() -> Self {
+        Self::Sqlite(tempfile::tempdir().unwrap())
+    }
+
+    pub fn redis() -> Self {
+        Self::Redis(RedisServer::start(&[]))
+    }
+
+    /// A path or a URL, by which another process can `open` it.
+    pub fn address(&self) -> String {
+        match self {
+            Self::Sqlite(directory) => directory.path().join("jobs.db").to_str().unwrap().to_owned(),
+            Self::Redis(server) => server.url(),
+        }
+    }
+
+    /// Opens the store anew: it shares nothing in memory with those opened before.
+    pub async fn open(&self) -> Arc<dyn Store> {
+        open(&self.address()).await
+    }
+}
+
+pub async fn open(address: &str) -> Arc<dyn Store> {
+    if address.contains("://") {
+        Arc::new(store_at(address).open().await.unwrap())
+    } else {
+        Arc::new(SqliteStore::open(address).await.unwrap())
+    }
+}
+
+/// Makes two tests of each `async fn(Place)` named.
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {
+        $crate::place::on_both_stores!(@sqlite $($test)+);
+        $crate::place::on_both_stores!(@redis $($test)+);
+    };
+    (@$store:ident $($test:ident)+) => {
+        mod $store {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn $test() {
+                let test = super::$test($crate::place::Place::$store());
+                tokio::time::timeout(15 * $crate::support::PATIENCE, test).await.expect("the test hangs");
+            }
+        )+}
+    };
+}
+pub(crate) use on_both_stores;

@@ -1,0 +1,83 @@
+//! A real store behind a switch that takes it down, which also counts calls.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use corepool::backlog::store::{Appended, Claim, Claimed, Limits, NewJob, Verdict};
+use corepool::backlog::{DeadLetter, Status, Store, StoreError};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::support::Counter;
+
+pub struct Switch {
+    store: Arc<dyn Store>,
+    is_down: AtomicBool,
+    append_turn: Mutex<()>,
+    /// Those tried.
+    pub appends: Counter,
+    /// Those let through.
+    pub claims: Counter,
+}
+
+impl Switch {
+    pub fn around(store: Arc<dyn Store>) -> Arc<Self> {
+        let (appends, claims) = (Counter::new(), Counter::new());
+        Arc::new(Self { store, is_down: false.into(), append_turn: Mutex::default(), appends, claims })
+    }
+
+    pub fn set_down(&self, is_down: bool) {
+        self.is_down.store(is_down, SeqCst);
+    }
+
+    pub async fn hold_appends(&self) -> MutexGuard<'_, ()> {
+        self.append_turn.lock().await
+    }
+
+    fn up(&self) -> Result<&dyn Store, StoreError> {
+        if self.is_down.load(SeqCst) { Err(StoreError::unavailable("switched off")) } else { Ok(&*self.store) }
+    }
+}
+
+#[async_trait::async_trait]
+impl Store for Switch {
+    async fn append(&self, jobs: Vec<NewJob>, limits: Limits) -> Result<Vec<Appended>, StoreError> {
+        self.appends.add();
+        let _turn = self.append_turn.lock().await;
+        self.up()?.append(jobs, limits).await
+    }
+
+    async fn claim(&self, max_jobs: usize, max_bytes: usize, lease: Duration) -> Result<Vec<Claimed>, StoreError> {
+        let store = self.up()?;
+        self.claims.add();
+        store.claim(max_jobs, max_bytes, lease).await
+    }
+
+    async fn renew(&self, claims: Vec<Claim>, lease: Duration) -> Result<Vec<Claim>, StoreError> {
+        self.up()?.renew(claims, lease).await
+    }
+
+    async fn settle(&self, verdicts: Vec<(Claim, Verdict)>) -> Result<Vec<Claim>, StoreError> {
+        self.up()?.settle(verdicts).await
+    }
+
+    async fn wait(&self, timeout: Duration) -> Result<(), StoreError> {
+        self.up()?.wait(timeout).await
+    }
+
+    async fn status(&self) -> Result<Status, StoreError> {
+        self.up()?.status().await
+    }
+
+    async fn dead_letters(&self, after: u64, max: usize) -> Result<Vec<DeadLetter>, StoreError> {
+        self.up()?.dead_letters(after, max).await
+    }
+
+    async fn retry_dead(&self, ids: Vec<u64>) -> Result<u64, StoreError> {
+        self.up()?.retry_dead(ids).await
+    }
+
+    async fn purge_dead(&self, ids: Vec<u64>) -> Result<u64, StoreError> {
+        self.up()?.purge_dead(ids).await
+    }
+}
