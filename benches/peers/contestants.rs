@@ -31,6 +31,8 @@ pub enum Contestant {
     Inline,
     /// corepool with its metrics being scraped and its alarms on.
     Observed,
+    /// corepool beside the same server and scraper, with neither metrics nor alarms.
+    Control,
 }
 
 impl Contestant {
@@ -58,6 +60,7 @@ impl Contestant {
             "JDK",
             "inline",
             "observed",
+            "control",
         ];
         names[self as usize]
     }

@@ -9,7 +9,7 @@ mod measure;
 mod observed;
 #[cfg(not(all(feature = "alarms", feature = "prometheus")))]
 mod observed {
-    pub fn watch(_: &tokio::runtime::Runtime, _: &corepool::Pool) {
+    pub fn watch(_: &tokio::runtime::Runtime, _: Option<&corepool::Pool>) {
         panic!("the suite `observed` needs `--features alarms,prometheus`");
     }
 }
@@ -92,7 +92,13 @@ fn answer(reading: &impl serde::Serialize) -> serde_json::Result<()> {
 impl Options {
     /// Each run is one period of the checks and scrapes.
     fn compare_observed(&self) -> Vec<Row> {
-        self.compare(cells::headline(), &[Contestant::Corepool, Contestant::Observed], 9, 1_000, true)
+        self.compare(
+            cells::headline(),
+            &[Contestant::Corepool, Contestant::Control, Contestant::Observed],
+            9,
+            1_000,
+            true,
+        )
     }
 
     fn compare(

@@ -105,9 +105,9 @@ impl Trial {
             Contestant::RustyPool => {
                 self.with(&runtime, Arc::new(rusty_pool::ThreadPool::new(threads, threads, Duration::from_secs(60))))
             }
-            Contestant::Observed => {
+            Contestant::Observed | Contestant::Control => {
                 let pool = contestants::corepool(&self.cell);
-                crate::observed::watch(&runtime, &pool);
+                crate::observed::watch(&runtime, (self.contestant == Contestant::Observed).then_some(&pool));
                 self.with(&runtime, Corepool::<1>(pool))
             }
             Contestant::Inline => self.inline(),
