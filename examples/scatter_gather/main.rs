@@ -84,7 +84,7 @@ impl App {
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let pool = Pool::builder("product-page").core(6).max(9).queue(Queue::handoff()).build()?;
-    let shop = Arc::new(pool.try_supply_async(Shop::create).await?);
+    let shop = Arc::new(Shop::create()?);
 
     let routes = Router::new()
         .route("/serial/{id}", get(serial_page))
