@@ -16,6 +16,11 @@ pub(crate) fn nanos(duration: Duration) -> Nanos {
     duration.as_nanos().try_into().unwrap_or(NEVER)
 }
 
+/// For totals, which can outgrow `Nanos`.
+pub(crate) fn total(nanos: u128) -> Duration {
+    Duration::new((nanos / 1_000_000_000) as u64, (nanos % 1_000_000_000) as u32)
+}
+
 /// The instant that lies `delay` ahead.
 #[inline]
 pub(crate) fn after(delay: Duration) -> Nanos {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::clock::Nanos;
+use crate::clock::{self, Nanos};
 
 /// The first buckets are 2^8 ns wide. From 2^10 ns on, each doubling has four.
 const UNIT_SHIFT: u32 = 8;
@@ -54,7 +54,7 @@ impl Histogram {
 
     /// Their exact total.
     pub fn sum(&self) -> Duration {
-        Duration::new((self.sum / 1_000_000_000) as u64, (self.sum % 1_000_000_000) as u32)
+        clock::total(self.sum)
     }
 
     /// Their exact mean, or zero if there are none.

@@ -150,13 +150,12 @@ impl SiteTable {
     }
 
     fn into_call_sites(self) -> Vec<CallSite> {
-        let duration = |nanos: u128| Duration::new((nanos / 1_000_000_000) as u64, (nanos % 1_000_000_000) as u32);
         let row = |location, name: Option<Cow<'_, str>>, counts: Counts| CallSite {
             location,
             name: name.map(Cow::into_owned),
             completed: counts.completed,
-            wait_time: duration(counts.wait_time),
-            run_time: duration(counts.run_time),
+            wait_time: clock::total(counts.wait_time),
+            run_time: clock::total(counts.run_time),
             rejected: counts.rejected,
             timed_out: counts.timed_out,
             running: counts.running,
