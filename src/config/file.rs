@@ -21,8 +21,8 @@ const SETTLING_POLLS: u32 = 3;
 /// Kubernetes' symlink swaps and network mounts. An edit counts once it has stayed the same for
 /// 450 ms, so a file caught in the middle of a save is passed over.
 ///
-/// Publishing replaces the file by a rename, keeping its permissions and any symlink to it.
-/// Publishers take turns, across processes too, by a lock on `NAME.lock` beside it.
+/// Publishing replaces the file by a rename, keeping its permissions, its byte order mark and any
+/// symlink to it. Publishers take turns, across processes too, by a lock on `NAME.lock` beside it.
 #[derive(Clone, Debug)]
 pub struct FileSource {
     path: PathBuf,
@@ -69,13 +69,22 @@ fn lock_beside(target: &Path) -> io::Result<File> {
 }
 
 fn replace(target: &Path, text: &str) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(target))?;
-    if let Ok(old) = fs::metadata(target) {
-        draft.as_file().set_permissions(old.permissions())?;
+    let directory = target.parent().unwrap_or(target);
+    let mut draft = tempfile::NamedTempFile::new_in(directory)?;
+    if let Ok(old) = File::open(target) {
+        draft.as_file().set_permissions(old.metadata()?.permissions())?;
+        let mut start = Vec::new();
+        old.take(3).read_to_end(&mut start)?;
+        // Without its mark, some Windows programs would misread the file.
+        if encoding_rs::Encoding::for_bom(&start).is_some() {
+            draft.write_all("\u{feff}".as_bytes())?;
+        }
     }
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;
     draft.persist(target)?;
+    // The rename has happened, also on a system that cannot sync a directory.
+    let _at_best = File::open(directory).and_then(|directory| directory.sync_all());
     Ok(())
 }
 
@@ -101,6 +110,10 @@ impl Source for FileSource {
     async fn publish(&self, text: &str, expected: Option<&str>) -> Result<(), Error> {
         let (file, new, expected) = (self.clone(), Document::new(text)?, expected.map(str::to_owned));
         unblock(move || file.publish_now(&new, expected.as_deref())).await
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Keeping a registry in step with a source.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -30,6 +31,8 @@ pub struct LiveConfig {
 
 struct Shared {
     source: Box<dyn Source>,
+    /// The pools that the registry had once the first document was applied.
+    first_pools: HashSet<String>,
     /// Held for the whole of a reload, so that reloads take turns.
     turn: Arc<tokio::sync::Mutex<Turn>>,
     /// Tells the watcher that it is waiting on a version that is no longer the one last seen.
@@ -61,7 +64,7 @@ impl LiveConfig {
     /// Outside a tokio runtime. The watching also needs the runtime's timers.
     pub async fn watch(registry: &Registry, source: impl Source) -> Result<Self, Error> {
         let document = source.read().await?.ok_or_else(|| Error::Missing(source.to_string()))?;
-        let mut targets = Targets::new(registry.clone());
+        let (mut targets, registry) = (Targets::new(registry.clone()), registry.clone());
         let shared = unblock(move || {
             let plan = targets.plan(parse_and_warn(&source, &document)?)?;
             let config = targets.carry_out(plan);
@@ -71,6 +74,7 @@ impl LiveConfig {
             let status = Status { version, applied_at, refusal: None, source_error: None, applied: 1, refused: 0 };
             Ok(Arc::new(Shared {
                 source: Box::new(source),
+                first_pools: registry.pools().iter().map(|pool| pool.name().to_owned()).collect(),
                 reloaded: Notify::new(),
                 view: Mutex::new((config, status)),
                 events: broadcast::Sender::new(EVENTS_KEPT),
@@ -102,6 +106,14 @@ impl LiveConfig {
     /// The source, from which an editor reads the text and its version.
     pub fn source(&self) -> &dyn Source {
         &*self.shared.source
+    }
+
+    /// Whether the document has an entry for this pool, or can safely be given one.
+    ///
+    /// It cannot if the application inserts the pool after [`watch`](Self::watch): at the next start, the entry
+    /// would take the name first.
+    pub fn governs(&self, pool: &str) -> bool {
+        self.shared.first_pools.contains(pool) || self.config().pool(pool).is_some()
     }
 
     /// The tower layer that follows the `web` section. Until there is one, it has its defaults.

@@ -19,18 +19,23 @@ mod document;
 mod error;
 mod event;
 mod file;
+mod keys;
 mod live;
 #[cfg(feature = "nacos")]
 pub mod nacos;
 mod source;
 
+#[cfg(feature = "console")]
+pub use document::edit;
 pub use document::{
-    AlarmConfig, CollectType, Config, MonitorConfig, NacosApi, NacosConfig, NotifyConfig, Platform, PlatformConfig,
-    PoolConfig, RejectedHandler, Secret, WebConfig, WorkQueue,
+    AlarmConfig, BacklogConfig, CollectType, Config, ConsoleConfig, DiscoveryConfig, MonitorConfig, NacosApi,
+    NacosConfig, NotifyConfig, Platform, PlatformConfig, PoolConfig, RejectedHandler, Role, Secret, ServiceConfig,
+    UserConfig, WebConfig, WorkQueue,
 };
 pub use error::{Error, Fault};
 pub use event::{Change, Difference, Event, Status};
 pub use file::FileSource;
+pub use keys::Keys;
 pub use live::LiveConfig;
 pub use source::{Document, Source};
 

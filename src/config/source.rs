@@ -1,6 +1,7 @@
 //! Where a document is kept.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -23,6 +24,11 @@ pub trait Source: fmt::Display + Send + Sync + 'static {
     /// Replaces the document if its version is still `expected`, and otherwise fails with
     /// [`Error::Conflict`]. It does not validate: [`LiveConfig::publish`](super::LiveConfig::publish) does.
     async fn publish(&self, text: &str, expected: Option<&str>) -> Result<(), Error>;
+
+    /// The file that holds the document, if one does. Relative paths in the document start beside it.
+    fn path(&self) -> Option<&Path> {
+        None
+    }
 }
 
 /// A document's text at one time. The text may hold secrets, so `Debug` leaves it out.

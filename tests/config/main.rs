@@ -1,6 +1,9 @@
 //! The registry, the settings document, reloads and the file source.
 
+mod console;
 mod document;
+#[cfg(feature = "console")]
+mod edit;
 mod faults;
 mod file;
 mod properties;

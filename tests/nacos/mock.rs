@@ -36,6 +36,8 @@ pub struct Nacos {
     pub rival: Option<String>,
     pub reads_to_refuse: u32,
     pub metadata: Option<String>,
+    /// How many services are listed.
+    pub services: usize,
     /// If set, every call needs the token of the login with this number.
     pub logins: Option<u32>,
     pub token_seconds: u64,
@@ -147,8 +149,30 @@ impl Nacos {
                 self.metadata = None;
                 done("ok")
             }
+            "GET /v1/console/namespaces" | "GET /v3/admin/core/namespace/list" => {
+                let default = if is_v3 { "public" } else { "" };
+                coded(if is_v3 { 0 } else { 200 }, json!([{ "namespace": default }, { "namespace": "staging" }]))
+            }
+            "GET /v1/ns/service/list" | "GET /v3/admin/ns/service/list" => self.services(is_v3, fields),
+            "GET /v1/ns/instance/list" | "GET /v3/client/ns/instance/list" => {
+                let at =
+                    |ip| json!({ "ip": ip, "port": 80, "healthy": false, "metadata": { "of": fields["serviceName"] } });
+                let hosts = json!([at("127.0.0.1"), at("localhost")]);
+                if is_v3 { coded(0, hosts) } else { axum::Json(json!({ "hosts": hosts })).into_response() }
+            }
             _ => StatusCode::NOT_FOUND.into_response(),
         }
+    }
+
+    fn services(&self, is_v3: bool, fields: &Fields) -> Response {
+        let [page, size] = ["pageNo", "pageSize"].map(|key| fields[key].parse::<usize>().unwrap());
+        assert!(size <= 500);
+        let names = (0..self.services).map(|number| format!("s{number:04}")).skip((page - 1) * size).take(size);
+        if !is_v3 {
+            return axum::Json(json!({ "count": self.services, "doms": Vec::from_iter(names) })).into_response();
+        }
+        let items = names.map(|name| json!({ "name": name, "groupName": fields["groupNameParam"] }));
+        coded(0, json!({ "totalCount": self.services, "pageItems": Vec::from_iter(items) }))
     }
 
     fn read(&mut self, is_v3: bool, namespace: &str, fields: &Fields) -> Response {

@@ -121,6 +121,22 @@ async fn a_known_instance_beats_and_a_forgotten_one_registers_again() {
 }
 
 #[tokio::test]
+async fn namespaces_every_page_of_services_and_instances_are_listed() {
+    on_every_version(async |mock| {
+        let nacos = mock.source().build().unwrap();
+        assert_eq!(nacos.namespaces().await.unwrap(), ["public", "staging"]);
+        for count in [0, 500, 1001] {
+            mock.state().services = count;
+            let expected: Vec<_> = (0..count).map(|number| format!("s{number:04}")).collect();
+            assert_eq!(nacos.services().await.unwrap(), expected);
+        }
+        let [instance] = &nacos.instances("shop").await.unwrap()[..] else { panic!("expected one instance") };
+        assert_eq!((instance.address, &*instance.metadata["of"]), (([127, 0, 0, 1], 80).into(), "shop"));
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn an_oversized_document_is_refused() {
     let mock = Mock::start(Version::Two).await;
     for bytes in [(4 << 20) + 1, 20 << 20] {

@@ -119,6 +119,18 @@ impl<'a> Cursor<'a> {
         text.map_err(|cause| self.fault(cause)).ok()
     }
 
+    /// Like `text`, but it reports no fault.
+    pub(super) fn peek(&self) -> Option<Cow<'a, str>> {
+        env::expand(yaml::scalar(self.node, self.reading.source)?, self.reading.variable).ok()
+    }
+
+    /// Whether the scalar here may read differently in another process.
+    #[cfg(feature = "console")]
+    pub(super) fn has_variable(&self) -> bool {
+        let written = yaml::scalar(self.node, self.reading.source).unwrap_or_default();
+        written.replace("$${", "").replace(&format!("${{{}}}", super::SPRING_NAME), "").contains("${")
+    }
+
     /// Parses the scalar here. A fault quotes what is written, never what a variable holds.
     pub(super) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let written = words::Harmless(yaml::scalar(self.node, self.reading.source).unwrap_or_default());

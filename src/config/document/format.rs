@@ -1,5 +1,6 @@
 //! How a key is read, shown, compared and described, so that each key is declared once.
 
+use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use serde_json::{Value as Json, json};
@@ -84,6 +85,36 @@ impl<F: Format> Format for OneOrMore<F> {
     }
 }
 
+/// A list of sections, each with a `name` of its own.
+pub(super) struct Named<F>(PhantomData<F>);
+
+impl<F: Format> Format for Named<F> {
+    type Value = Vec<F::Value>;
+
+    fn read(at: &Cursor<'_>) -> Option<Self::Value> {
+        let mut lines = HashMap::new();
+        for item in at.items().into_iter().flatten() {
+            let Some(name) = item.get("name") else { continue };
+            if let Some(line) = name.peek().and_then(|text| lines.insert(text.trim().to_owned(), name.line())) {
+                name.fault(format_args!("the entry on line {line} has the same name"));
+            }
+        }
+        OneOrMore::<F>::read(at)
+    }
+
+    fn show(values: &Self::Value) -> Json {
+        OneOrMore::<F>::show(values)
+    }
+
+    fn schema() -> Json {
+        OneOrMore::<F>::schema()
+    }
+
+    fn compare(key: &str, old: Option<&Self::Value>, new: Option<&Self::Value>, found: &mut Vec<Difference>) {
+        OneOrMore::<F>::compare(key, old, new, found);
+    }
+}
+
 /// A key of a section, for the schema.
 pub(super) struct Property {
     pub(super) key: &'static str,
@@ -111,11 +142,14 @@ pub(super) fn section_schema(ignored: &[&'static str], properties: Vec<Property>
 macro_rules! section {
     (
         $(#[$meta:meta])*
-        pub struct $name:ident: Default {
+        pub struct $name:ident: Default $(, checked by $check:ident)? {
             $($(#[doc = $doc:literal])+ $key:literal $field:ident: $ty:ty as $format:ty = $default:expr,)*
         }
     ) => {
-        section! { $(#[$meta])* pub struct $name { $($(#[doc = $doc])+ $key $field: $ty as $format = $default,)* } }
+        section! {
+            $(#[$meta])*
+            pub struct $name $(checked by $check)? { $($(#[doc = $doc])+ $key $field: $ty as $format = $default,)* }
+        }
 
         impl Default for $name {
             fn default() -> Self {

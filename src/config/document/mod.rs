@@ -3,7 +3,10 @@
 //! The YAML is first read as a plain tree. Walking that, rather than deriving `Deserialize`, lets one
 //! pass report every fault with its line and key, and keeps values out of the messages.
 
+mod console;
 mod cursor;
+#[cfg(feature = "console")]
+pub mod edit;
 mod env;
 mod format;
 mod pool;
@@ -14,15 +17,17 @@ mod yaml;
 
 use serde_json::json;
 
+pub use console::{ConsoleConfig, DiscoveryConfig, Role, ServiceConfig, UserConfig};
 pub(super) use cursor::Place;
 use cursor::{Cursor, Reading};
-use format::{Format, OneOrMore, Optional, section};
+use format::{Format, Named, OneOrMore, Optional, section};
 use pool::Executors;
 pub use pool::{PoolConfig, RejectedHandler, WorkQueue};
 pub use scalars::Secret;
 use scalars::{Flag, Name};
 pub use sections::{
-    AlarmConfig, CollectType, MonitorConfig, NacosApi, NacosConfig, NotifyConfig, Platform, PlatformConfig, WebConfig,
+    AlarmConfig, BacklogConfig, CollectType, MonitorConfig, NacosApi, NacosConfig, NotifyConfig, Platform,
+    PlatformConfig, WebConfig,
 };
 use yaml::Node;
 
@@ -44,6 +49,8 @@ section! {
         "executors" pools: Vec<PoolConfig> as Executors = Vec::new(),
         /// The limit on a web server's requests.
         "web" web: Option<WebConfig> as Optional<WebConfig> = None,
+        /// The alarm rules of durable backlogs.
+        "backlogs" backlogs: Vec<BacklogConfig> as Named<BacklogConfig> = Vec::new(),
         /// How metrics are collected.
         "monitor" monitor: MonitorConfig as MonitorConfig = MonitorConfig::default(),
         /// Who hears of failed reloads and of changes outside the pools and `web`, and how often.
@@ -52,6 +59,8 @@ section! {
         "notify-platforms" notify_platforms: Vec<PlatformConfig> as OneOrMore<PlatformConfig> = Vec::new(),
         /// Where in Nacos the settings are kept.
         "nacos" nacos: Option<NacosConfig> as Optional<NacosConfig> = None,
+        /// Who may use the web console, and what it shows.
+        "console" console: ConsoleConfig as ConsoleConfig = ConsoleConfig::default(),
     }
 }
 
@@ -130,8 +139,7 @@ impl Parsed {
         check_size(text.len())?;
         let text = &*yaml::with_plain_spaces(text.trim_start_matches('\u{feff}'));
         let documents = yaml::parse(text)?;
-        let application = spring_application(text, &documents);
-        let variable = |name: &str| if name == SPRING_NAME { application.clone() } else { environment(name) };
+        let variable = variables(text, &documents);
         let reading = Reading::new(text, &variable);
         let tops: Vec<_> = documents.iter().map(|document| reading.top(document)).collect();
         let root = find_root(&tops)?;
@@ -143,7 +151,7 @@ impl Parsed {
         let mut faults = reading.faults.take();
         faults.sort_by_key(|fault| fault.line);
         let mut config = config.filter(|_| faults.is_empty()).ok_or(Error::Invalid(faults))?;
-        config.application = config.application.or_else(|| application.clone());
+        config.application = config.application.or_else(|| variable(SPRING_NAME));
         let executors = root.near("executors");
         Ok(Self {
             config,
@@ -152,6 +160,12 @@ impl Parsed {
             enable_place: root.near("enable").place(),
         })
     }
+}
+
+/// What each `${NAME}` in these documents stands for.
+fn variables(text: &str, documents: &[Node<'_>]) -> impl Fn(&str) -> Option<String> + use<> {
+    let application = spring_application(text, documents);
+    move |name| if name == SPRING_NAME { application.clone() } else { environment(name) }
 }
 
 fn environment(name: &str) -> Option<String> {

@@ -1,6 +1,7 @@
 //! The formats of single values.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -158,6 +159,14 @@ scalar! {
         },
         show: String::clone,
         schema: json!({ "type": ["string", "number"], "minLength": 1, "maxLength": 255 }),
+    }
+}
+
+scalar! {
+    Socket -> SocketAddr {
+        parse: |text| text.parse().map_err(|_| "is not an IP address and a port, such as `127.0.0.1:7070`".into()),
+        show: SocketAddr::to_string,
+        schema: json!({ "type": "string" }),
     }
 }
 

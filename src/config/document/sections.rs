@@ -9,6 +9,12 @@ use super::scalars::{Flag, Jobs, Minutes, Name, Names, Percent, Period, Seconds,
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
+pub(super) const NOT_HTTP: &str = "expected an address that starts with `https://` or `http://`, without spaces";
+
+pub(super) fn is_http(url: &str) -> bool {
+    (url.starts_with("https://") || url.starts_with("http://")) && !url.contains(char::is_whitespace)
+}
+
 pub(super) fn core_above_max((core, max): (usize, usize), at: &Cursor<'_>) {
     at.near("core-pool-size").fault(format_args!("{core} is above `maximum-pool-size`, which is {max}"));
 }
@@ -40,6 +46,18 @@ section! {
         "receives" receives: Vec<String> as Names = Vec::new(),
         /// The quiet period after an alarm. A bare number is minutes.
         "interval" interval: Duration as Minutes = 5 * MINUTE,
+    }
+}
+
+section! {
+    /// The alarm rules of one durable backlog.
+    pub struct BacklogConfig {
+        /// The backlog's name.
+        "name" name: String as Name,
+        /// Who hears of its alarms, and how often.
+        "notify" notify: NotifyConfig as NotifyConfig = NotifyConfig::default(),
+        /// When it raises an alarm.
+        "alarm" alarm: AlarmConfig as AlarmConfig = AlarmConfig::default(),
     }
 }
 
@@ -81,9 +99,8 @@ impl PlatformConfig {
         if self.secret.is_some() && matches!(self.platform, Platform::WeCom | Platform::Slack | Platform::Log) {
             at.near("secret").warn("has no effect: this platform has no signatures");
         }
-        let is_http = |url: &str| url.starts_with("https://") || url.starts_with("http://");
-        if self.url.as_ref().map(Secret::expose).is_some_and(|url| !is_http(url) || url.contains(char::is_whitespace)) {
-            at.near("url").fault("expected an address that starts with `https://` or `http://`, without spaces");
+        if self.url.as_ref().is_some_and(|url| !is_http(url.expose())) {
+            at.near("url").fault(NOT_HTTP);
         }
     }
 }

@@ -15,8 +15,10 @@
 //! ```
 
 mod client;
+mod listing;
 mod naming;
 mod source;
 
+pub use listing::ListedInstance;
 pub use naming::Registration;
 pub use source::{Builder, NacosSource};

@@ -74,11 +74,15 @@ impl Builder {
         }
         Ok(NacosSource {
             client: Arc::new(Client::new(&self.server, self.api, self.login)?),
-            namespace: Some(self.namespace).filter(|id| !matches!(id.as_str(), "" | "public")),
+            namespace: unless_default(&self.namespace),
             group: self.group,
             data_id: self.data_id,
         })
     }
+}
+
+fn unless_default(namespace: &str) -> Option<String> {
+    (!matches!(namespace, "" | "public")).then(|| namespace.to_owned())
 }
 
 /// The address is left out until it has been checked for credentials.
@@ -121,6 +125,18 @@ impl NacosSource {
             return Err(Error::Source("the settings need `nacos.server-addr` and `nacos.data-id`".into()));
         };
         Builder { server, data_id, namespace, group, login: username.zip(password), api }.build()
+    }
+
+    /// Another document on the same server, with the same connection and login.
+    #[must_use]
+    pub fn sibling(&self, namespace: &str, group: &str, data_id: &str) -> Self {
+        let (group, data_id) = (group.to_owned(), data_id.to_owned());
+        Self { client: self.client.clone(), namespace: unless_default(namespace), group, data_id }
+    }
+
+    /// The document's data id.
+    pub fn data_id(&self) -> &str {
+        &self.data_id
     }
 
     pub(super) async fn dialect(&self) -> Result<Dialect, Error> {

@@ -1,0 +1,56 @@
+//! Making changes in the text, with a YAML library that keeps comments and layout.
+
+use yaml_edit::{Mapping, MappingBuilder, ScalarValue, Sequence, YamlFile, YamlNode};
+
+use super::{Changes, ID, Target, as_written};
+use crate::config::document::{ROOTS, words};
+
+/// `position` is the pool's index in `executors`, if it is there. The caller must check the result.
+pub(super) fn apply(text: &str, target: &Target, position: Option<usize>, changes: &Changes) -> Option<String> {
+    // The library ends new lines with LF.
+    let is_crlf = text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count();
+    let file: YamlFile = if is_crlf { text.replace("\r\n", "\n").parse() } else { text.parse() }.ok()?;
+    let mut tops = file.documents().filter_map(|document| document.as_mapping());
+    let root = tops.find_map(|top| ROOTS.iter().find_map(|root| top.get_mapping(spelling(&top, root))))?;
+    let entry = match target {
+        Target::Pool(id) => pool(&root, id, position)?,
+        Target::Web => web(&root)?,
+    };
+    for (key, value) in changes {
+        let key = spelling(&entry, key);
+        match value {
+            Some(value) => entry.set(key, ScalarValue::parse(value)),
+            None => drop(entry.remove(key)),
+        }
+    }
+    Some(if is_crlf { file.to_string().replace('\n', "\r\n") } else { file.to_string() })
+}
+
+fn spelling(mapping: &Mapping, key: &str) -> String {
+    let mut written = mapping.keys().filter_map(|key| Some(key.as_scalar()?.as_string()));
+    written.find(|written| words::same(written, key)).unwrap_or_else(|| key.to_owned())
+}
+
+fn pool(root: &Mapping, id: &str, position: Option<usize>) -> Option<Mapping> {
+    let key = spelling(root, "executors");
+    if !root.contains_key(&key) {
+        root.set(&key, Sequence::new_pending_block());
+    }
+    let pools = root.get_sequence(&key)?;
+    if position.is_none() {
+        pools.push(MappingBuilder::new().pair(ID, as_written(id)).build_document().as_mapping()?);
+    }
+    position
+        .map_or_else(|| pools.last(), |position| pools.get(position))
+        .as_ref()
+        .and_then(YamlNode::as_mapping)
+        .cloned()
+}
+
+fn web(root: &Mapping) -> Option<Mapping> {
+    let key = spelling(root, "web");
+    if root.get_mapping(&key).is_none() {
+        root.set(&key, Mapping::new_pending_block());
+    }
+    root.get_mapping(&key)
+}

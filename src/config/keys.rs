@@ -1,0 +1,61 @@
+//! Settings in force, in a document's words.
+
+use std::time::Duration;
+
+use crate::{Rejection, Settings};
+
+/// Settings that can be told under a document's keys, whether they came from one or from code.
+///
+/// ```
+/// use corepool::{Settings, config::Keys};
+///
+/// assert!(Settings::default().max(9).keys().contains(&("maximum-pool-size", Some("9".into()))));
+/// ```
+pub trait Keys {
+    /// Each key, with its value if it has one. The keys and their order are always the same.
+    fn keys(&self) -> Vec<(&'static str, Option<String>)>;
+}
+
+impl Keys for Settings {
+    fn keys(&self) -> Vec<(&'static str, Option<String>)> {
+        let queue = self.get_queue();
+        let policy = match self.get_rejection() {
+            Rejection::Custom(_) => "custom".into(),
+            policy => format!("{policy:?}Policy"),
+        };
+        vec![
+            entry("core-pool-size", self.get_core()),
+            entry("maximum-pool-size", self.get_max()),
+            ("keep-alive-time", Some(span(self.get_keep_alive()))),
+            entry("allow-core-thread-time-out", self.get_core_timeout()),
+            entry("queue-capacity", queue.capacity().map_or("unbounded".into(), |jobs| jobs.to_string())),
+            entry("eager", queue.is_eager()),
+            entry("priority", queue.is_by_priority()),
+            ("priority-ageing", queue.ageing().map(span)),
+            entry("rejected-handler", policy),
+            entry("max-waiting", self.get_max_waiting()),
+            ("max-wait", self.get_max_wait().map(span)),
+            ("stack-size", self.get_stack_size().map(|bytes| bytes.to_string())),
+        ]
+    }
+}
+
+#[cfg(feature = "web")]
+impl Keys for crate::web::LimitSettings {
+    fn keys(&self) -> Vec<(&'static str, Option<String>)> {
+        vec![
+            entry("maximum-pool-size", self.get_max_in_flight()),
+            entry("queue-capacity", self.get_max_waiting()),
+            ("max-wait", self.get_max_wait().map(span)),
+            ("retry-after", Some(span(self.get_retry_after()))),
+        ]
+    }
+}
+
+fn entry(key: &'static str, value: impl ToString) -> (&'static str, Option<String>) {
+    (key, Some(value.to_string()))
+}
+
+fn span(time: Duration) -> String {
+    humantime::format_duration(time).to_string()
+}
