@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::combinators::chain::{self, Role};
-use crate::combinators::completed;
+use crate::combinators::{Role, chain, completed};
 use crate::pool::{Draft, JobBuilder, Pool};
 use crate::task::{Error, Task};
 use crate::unwind;

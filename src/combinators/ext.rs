@@ -2,8 +2,8 @@
 
 use std::panic::Location;
 
-use super::chain::{self, Chain, Role};
-use super::{SharedTask, all_settled};
+use super::chain::{self, Chain};
+use super::{Role, SharedTask, all_settled};
 use crate::pool::{Draft, Pool};
 use crate::task::{Error, Plain, Stage, Task};
 use crate::unwind;

@@ -5,6 +5,12 @@ use std::task::Poll;
 use crate::task::{Error, JobRef, Poller, Stage};
 
 /// A tuple of up to 12 stages, an array of stages or a `Vec` of stages. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a group of tasks or combinators",
+    label = "expected a tuple of up to 12, an array or a `Vec`",
+    note = "collect an iterator into a `Vec` first",
+    note = "a plain future cannot be in a group: await it beside the group, as with `tokio::try_join!`"
+)]
 pub trait Inputs: Sized {
     /// The same shape, holding each input's value.
     type Values;
@@ -22,6 +28,11 @@ pub trait Inputs: Sized {
 }
 
 /// [`Inputs`] that all give one type of value.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a group of tasks or combinators with one type of value",
+    label = "expected a tuple of up to 12, an array or a `Vec`",
+    note = "collect an iterator into a `Vec` first"
+)]
 pub trait UniformInputs: Inputs {
     /// That type.
     type Value;
@@ -93,6 +104,7 @@ impl<S: Stage> Member for Slot<S> {
 
 macro_rules! list {
     ([$($generics:tt)*] $inputs:ty, $slots:ty, $values:ty, $results:ty, $map:expr, $map_mut:expr) => {
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> Inputs for $inputs {
             type Values = $values;
             type Results = $results;
@@ -148,6 +160,7 @@ list!(
 
 macro_rules! tuple {
     ($($S:ident $index:tt),+) => {
+        #[diagnostic::do_not_recommend]
         impl<$($S: Stage),+> Inputs for ($($S,)+) {
             type Values = ($($S::Value,)+);
             type Results = ($(Result<$S::Value, Error>,)+);

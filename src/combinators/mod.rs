@@ -2,12 +2,14 @@
 
 mod as_completed;
 pub(crate) mod chain;
+mod driver;
 mod ext;
 mod group;
 mod inputs;
 mod invoke;
 mod map;
 mod promise;
+mod role;
 mod shared;
 mod timeout;
 mod wake_list;
@@ -19,6 +21,7 @@ pub use group::{AllOf, AllSettled, AnyOf, all_of, all_settled, any_of, first_suc
 pub use inputs::{Inputs, UniformInputs};
 pub use map::{Map, MapBlocking};
 pub use promise::{Promise, completed, promise};
+pub(crate) use role::Role;
 pub use shared::SharedTask;
 pub use timeout::Timeout;
 
@@ -61,7 +64,7 @@ macro_rules! stage_methods {
             ///
             /// The same as awaiting.
             pub fn join(self) -> Result<$value, $crate::Error> {
-                $crate::combinators::chain::hand_over_followers();
+                $crate::combinators::driver::hand_over_followers();
                 $crate::task::join(self)
             }
         }

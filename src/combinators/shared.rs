@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::{fmt, mem};
 
-use super::chain::{self, Role, promised, run_woken_next};
-use super::stage;
+use super::chain::{self, promised};
+use super::driver::run_woken_next;
+use super::{Role, stage};
 use crate::sync::Mutex;
 use crate::task::{Error, Extras, JobRef, Poller, Reach, Sealed, Site, Stage, Task};
 use crate::unwind;

@@ -5,11 +5,13 @@
 
 use std::future::poll_fn;
 use std::mem;
+use std::ops::DerefMut;
 use std::sync::Arc;
 use std::task::{Poll, Wake};
 
 use tracing::Span;
 
+use super::due::Due;
 use crate::clock::{self, NEVER, Nanos};
 use crate::combinators::chain::Chain;
 use crate::pool::{Booking, Draft, Shared};
@@ -45,9 +47,11 @@ struct Inner<T> {
 
 struct State<T> {
     phase: Phase<T>,
-    due: Nanos,
+    due: Due,
+    timer_at: Nanos,
     /// Taken when the schedule ends, so that the timer thread never drops the user's closure.
     action: Option<Action<T>>,
+    /// Whether the latest run has.
     has_started: bool,
     /// No run after the one that is already due.
     is_ending: bool,
@@ -63,11 +67,19 @@ enum Phase<T> {
 
 impl<T: Send + 'static> Appointment<T> {
     /// If the pool is shut down, the first `next_run` says so.
-    pub(super) fn new(terms: Terms<T>, chain: &Chain, due: Nanos) -> Self {
+    pub(super) fn new(terms: Terms<T>, chain: &Chain, due: Due) -> Self {
         let Terms { pool, mut draft, action, outlives_shutdown, repeats } = terms;
         draft.options.known_as = Some(JobInfo(chain.cell().clone()).id());
         let (phase, action) = (Phase::Between, Some(action));
-        let state = Mutex::new(State { phase, due, action, has_started: false, is_ending: false, is_stopped: false });
+        let state = Mutex::new(State {
+            phase,
+            due,
+            timer_at: NEVER,
+            action,
+            has_started: false,
+            is_ending: false,
+            is_stopped: false,
+        });
         let (host, span, chain) = (pool.origin().host.clone(), Span::current(), chain.clone());
         let inner = Arc::new(Inner { pool, draft, chain, host, span, outlives_shutdown, repeats, state });
         if !inner.pool.book(inner.id(), inner.clone()) {
@@ -79,23 +91,15 @@ impl<T: Send + 'static> Appointment<T> {
     }
 
     /// Asks for one run, at `due`.
-    pub(super) fn set(&self, due: Nanos) {
-        let inner = &self.0;
-        let mut state = inner.state.lock();
-        state.due = due;
-        if state.is_ending {
-            state.phase = Phase::Answered(Err(Error::ShutDown));
-        } else if !timer::ensure_thread() {
-            state.phase = Phase::Answered(Err(inner.pool.no_thread("the OS refused the timer thread")));
-        } else {
-            state.phase = Phase::Waiting;
-            if due != NEVER {
-                timer::set(Key { at: due, owner: inner.timer_id() }, inner.clone().into());
-            }
-            return;
-        }
-        drop(state);
-        inner.chain.waker().wake();
+    pub(super) fn set(&self, due: Due) {
+        let mut state = self.0.state.lock();
+        (state.due, state.has_started) = (due, false);
+        self.0.set_timer(state);
+    }
+
+    /// Whether the run that `set` asked for has started.
+    pub(super) fn has_started(&self) -> bool {
+        self.0.state.lock().has_started
     }
 
     /// Waits for the run that `set` asked for. The outer error means that there will be none.
@@ -125,14 +129,14 @@ impl<T> Inner<T> {
     }
 
     fn clear_timer(&self, state: &State<T>) {
-        timer::clear(Key { at: state.due, owner: self.timer_id() });
+        timer::clear(Key { at: state.timer_at, owner: self.timer_id() });
     }
 
     /// Allows no further run, but one that was due by `honoured_until`.
     fn end(&self, honoured_until: Nanos) {
         let mut state = self.state.lock();
         state.is_ending = true;
-        if matches!(state.phase, Phase::Waiting) && state.due > honoured_until {
+        if matches!(state.phase, Phase::Waiting) && state.due.instant() > honoured_until {
             self.clear_timer(&state);
             state.phase = Phase::Answered(Err(Error::ShutDown));
             drop(state);
@@ -141,11 +145,33 @@ impl<T> Inner<T> {
     }
 }
 
+impl<T: Send + 'static> Inner<T> {
+    /// Waits for `state.due`, or tells the stage why not.
+    fn set_timer(self: &Arc<Self>, mut state: impl DerefMut<Target = State<T>>) {
+        if state.is_ending {
+            state.phase = Phase::Answered(Err(Error::ShutDown));
+        } else if !timer::ensure_thread() {
+            state.phase = Phase::Answered(Err(self.pool.no_thread("the OS refused the timer thread")));
+        } else {
+            (state.phase, state.timer_at) = (Phase::Waiting, state.due.next_look());
+            if state.timer_at != NEVER {
+                timer::set(Key { at: state.timer_at, owner: self.timer_id() }, self.clone().into());
+            }
+            return;
+        }
+        drop(state);
+        self.chain.waker().wake();
+    }
+}
+
 impl<T: Send + 'static> Wake for Inner<T> {
     fn wake(self: Arc<Self>) {
         let mut state = self.state.lock();
         if !matches!(state.phase, Phase::Waiting) {
             return;
+        }
+        if state.due.needs_another_look() {
+            return self.set_timer(state);
         }
         state.phase = Phase::Between;
         drop(state);
@@ -192,7 +218,7 @@ impl<T: Send + 'static> Booking for Inner<T> {
         let was_live = !mem::replace(&mut state.is_stopped, true) && self.chain.cell().state().aborted().is_none();
         let has_run_left = if self.repeats { !state.is_ending } else { !state.has_started };
         let is_listed = was_live && (has_run_left && !matches!(state.phase, Phase::Answered(Err(_))));
-        let listing = is_listed.then(|| (state.due, JobInfo(self.chain.cell().clone())));
+        let listing = is_listed.then(|| (state.due.instant(), JobInfo(self.chain.cell().clone())));
         drop(state);
         self.end(0);
         listing

@@ -1,20 +1,23 @@
 //! Jobs that run later, once or repeatedly.
 
 mod appointment;
+mod due;
 mod plan;
+mod times;
 
 use std::convert::Infallible;
 use std::future::Future;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use appointment::{Action, Appointment, Terms};
+use due::Due;
 pub use plan::{Delay, Repeat};
 
-use crate::clock::{self, Nanos};
-use crate::combinators::chain::{self, Role};
-use crate::combinators::completed;
-use crate::pool::{JobBuilder, Pool, SettingsError, submitters};
+use crate::clock;
+use crate::combinators::{Role, chain, completed};
+use crate::pool::{JobBuilder, Pool, submitters};
 use crate::rt::Host;
 use crate::sync::Mutex;
 use crate::task::{Error, Owner, Task};
@@ -23,23 +26,23 @@ impl JobBuilder<'_> {
     /// Books the first run, and starts the stage that sees the schedule through.
     fn book<T, U, F>(
         self,
-        first: Delay,
+        due: Due,
+        outlives_shutdown: bool,
         repeats: bool,
         action: Action<T>,
-        body: impl FnOnce(Appointment<T>, Nanos) -> F,
+        body: impl FnOnce(Appointment<T>) -> F,
     ) -> Task<U>
     where
         T: Send + 'static,
         U: Send + 'static,
         F: Future<Output = Result<U, Error>> + Send + 'static,
     {
-        let due = clock::after(first.delay);
         let (pool, draft) = (self.pool.shared().arc(), self.draft.clone());
-        let terms = Terms { pool, draft, action, outlives_shutdown: first.outlives_shutdown, repeats };
+        let terms = Terms { pool, draft, action, outlives_shutdown, repeats };
         // The stage outlives the caller's runtime, and must not hold up its drop.
         let origin = Role::Relay.pool().shared().origin_on(Host::fallback().ok());
         let task = chain::start(Role::Relay, origin, self.draft.options, self.draft.site, |chain| {
-            body(Appointment::new(terms, &chain, due), due)
+            body(Appointment::new(terms, &chain, due))
         });
         task.job().into_iter().for_each(|cell| cell.limit(self.draft.deadline));
         task
@@ -66,7 +69,8 @@ submitters! {
             let f = f.lock().take().expect("a one-off job is queued once");
             Ok(f())
         });
-        job.book(delay.into(), false, action, async |appointment, _| appointment.next_run().await?)
+        let Delay { delay, outlives_shutdown } = delay.into();
+        job.book(Due::Steady(clock::after(delay)), outlives_shutdown, false, action, async |appointment| appointment.next_run().await?)
     }
 
     /// Runs `f` after `initial_delay`, and then every `period`. See
@@ -86,8 +90,8 @@ submitters! {
     /// Runs `f` again and again. Runs never overlap, and each is like one of [`schedule`](Pool::schedule).
     ///
     /// The task only ever ends with an error: that of the run that ended the schedule, or
-    /// [`Error::ShutDown`]. Cancel it to stop the schedule; dropping it does not. A period of zero
-    /// fails it at once, with a [`SettingsError`].
+    /// [`Error::ShutDown`]. Cancel it to stop the schedule; dropping it does not. A period of zero,
+    /// or the end of a list of times, gives a [`SettingsError`](crate::SettingsError).
     ///
     /// ```
     /// use std::{ops::ControlFlow, time::Duration};
@@ -104,27 +108,31 @@ submitters! {
     /// ```
     fn schedule_repeating<F, E>(job, plan: Repeat, f: F) -> Task<Infallible>
     where [F: FnMut() -> Result<(), E> + Send + 'static, E: Into<Box<dyn std::error::Error + Send + Sync>>] {
-        if plan.period.is_zero() {
-            return completed(Err(Error::failed(SettingsError::new("period", "it must be above zero"))));
-        }
-        let (pool, f) = (job.pool.shared().arc(), Mutex::new(f));
-        let site = job.draft.site;
+        let mut plan = plan;
+        let mut due = match plan.first_due() {
+            Ok(due) => due,
+            Err(error) => return completed(Err(error)),
+        };
+        let (pool, site, f) = (job.pool.shared().arc(), job.draft.site, Mutex::new(f));
         let action = Arc::new(move || f.lock()().map_err(Error::failed));
-        job.book(plan.first, true, action, async move |appointment, mut due| {
-            let mut plan = plan;
-            loop {
-                match appointment.next_run().await? {
-                    Ok(()) => {}
-                    Err(Error::ShutDown) if pool.is_stopping() => return Err(Error::ShutDown),
-                    Err(error) if plan.carries_on_after(&error) => {}
-                    Err(error) => {
+        job.book(due, plan.outlives_shutdown, true, action, async move |appointment| loop {
+            match appointment.next_run().await? {
+                Ok(()) => {}
+                Err(Error::ShutDown) if pool.is_stopping() => return Err(Error::ShutDown),
+                Err(error) => match plan.ask_hook(&error) {
+                    Some(ControlFlow::Continue(())) => {}
+                    // A run that an overloaded pool dropped says nothing about the next.
+                    None if plan.outlives_failures() || !appointment.has_started() => {
+                        tracing::error!(pool = pool.name(), %site, %error, "a run of a repeating job failed");
+                    }
+                    _ => {
                         tracing::error!(pool = pool.name(), %site, %error, "a repeating job failed and will not run again");
                         return Err(error);
                     }
-                }
-                due = plan.next_due(due, clock::now());
-                appointment.set(due);
+                },
             }
+            due = plan.next_due(due, clock::now())?;
+            appointment.set(due);
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use corepool::*;
 use tokio::runtime::{Builder, Handle};
@@ -92,6 +92,50 @@ fn a_failed_run_ends_the_schedule_unless_the_hook_carries_on() {
     });
     assert_eq!(task.join().unwrap_err().to_string(), "run 3");
     assert_eq!(errors.entries(), ["run 1", "the job panicked: two", "run 3"]);
+}
+
+#[test]
+fn a_run_that_an_overloaded_pool_drops_does_not_end_the_schedule() {
+    let evicting = Pool::builder("test").max(1).queue(Queue::bounded(1)).rejection(Rejection::DiscardOldest);
+    for builder in [evicting, Pool::builder("test").max(1).max_wait(ms(100))] {
+        let (pool, runs) = (builder.build().unwrap(), Counter::new());
+        let gate = occupy(&pool, 1);
+        let task = pool.schedule_with_fixed_delay(NOW, ms(1), runs.adder());
+        stats_when(&pool, |stats| stats.submitted > 1);
+        if pool.settings().get_max_wait().is_none() {
+            pool.execute(|| ()).unwrap();
+        }
+        stats_when(&pool, |stats| stats.discarded + stats.timed_out > 0);
+        gate.open();
+        eventually("a later run", || runs.get() > 0);
+        assert!(task.cancel());
+    }
+}
+
+#[test]
+fn a_list_of_times_leaves_out_the_past_and_outlives_failures() {
+    let (pool, starts, now) = (fixed_pool(2, Queue::default()), Journal::new(), SystemTime::now());
+    let times = [now - HOUR, now + ms(500), now + ms(500), now + ms(520), now + ms(540)];
+    let (plan, journal) = (Repeat::at_times(times).starting_after(NOW), starts.clone());
+    let task = pool.schedule_repeating(plan.when_late(MissedTickBehavior::Burst), move || {
+        journal.push(SystemTime::now());
+        if journal.entries().len() == 2 { quiet_panic("night") } else { Err("failed") }
+    });
+    let to_come = times[2..].iter().filter(|time| **time > SystemTime::now()).count();
+    assert_eq!(task.join().unwrap_err().to_string(), "invalid `times`: no later one is left");
+    let starts = starts.entries();
+    assert!((1 + to_come..=4).contains(&starts.len()), "{starts:?}");
+    assert!(starts[1..].iter().rev().zip(times.iter().rev()).all(|(start, time)| start >= time), "{starts:?}");
+}
+
+#[test]
+fn a_far_time_ends_at_shutdown_and_a_list_of_past_ones_at_once() {
+    let (pool, now) = (fixed_pool(1, Queue::default()), SystemTime::now());
+    let at = |time| pool.schedule_repeating(Repeat::at_times([time]), || Err("it must not run"));
+    assert_eq!(at(now - HOUR).join().unwrap_err().downcast_ref::<SettingsError>().unwrap().setting(), "times");
+    let far = at(now + 24 * 365 * 1000 * HOUR);
+    assert!(pool.shutdown_gracefully_blocking(PATIENCE).terminated);
+    assert_eq!((far.join(), pool.stats().submitted), (Err(Error::ShutDown), 0));
 }
 
 #[test]
