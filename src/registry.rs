@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 use std::{error, fmt};
 
-use crate::Pool;
+use crate::{Pool, ShutdownReport};
 
 /// An application's pools, by name. Clones share them.
 ///
@@ -62,6 +63,29 @@ impl Registry {
         self.lock().remove(name)
     }
 
+    /// Shuts all the pools down at once, as [`Pool::shutdown_gracefully`] does, under one `timeout`.
+    ///
+    /// Gives each pool's report by its name. They all refuse new jobs from the start, so first shut down
+    /// any pool whose queued jobs submit to the others.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() {
+    /// # let registry = corepool::Registry::new();
+    /// for (pool, report) in registry.shutdown_gracefully(std::time::Duration::from_secs(30)).await {
+    ///     println!("{pool}: {} jobs never started", report.unstarted.len());
+    /// }
+    /// # }
+    /// ```
+    pub async fn shutdown_gracefully(&self, timeout: Duration) -> BTreeMap<String, ShutdownReport> {
+        let (start, pools, mut reports) = (Instant::now(), self.pools(), BTreeMap::new());
+        pools.iter().for_each(Pool::shutdown);
+        for pool in pools {
+            let report = pool.shutdown_gracefully(timeout.saturating_sub(start.elapsed())).await;
+            reports.insert(pool.name().to_owned(), report);
+        }
+        reports
+    }
+
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Pool>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -80,8 +104,13 @@ pub enum RegistryError {
 impl fmt::Display for RegistryError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Unknown(name) => write!(f, "the registry has no pool named `{name}`"),
-            Self::Taken(name) => write!(f, "the registry already has a pool named `{name}`"),
+            Self::Unknown(name) => {
+                write!(f, "the registry has no pool named `{name}`: insert one, or add it to the settings' `executors`")
+            }
+            Self::Taken(name) => write!(
+                f,
+                "the registry already has a pool named `{name}`: insert pools before watching settings that name them"
+            ),
         }
     }
 }
