@@ -37,9 +37,18 @@ use crate::{Error, Pool};
 ///     .route("/invoices/{id}", get(blocking(&pool, invoice).timeout(Duration::from_secs(2))));
 /// # Ok::<(), corepool::SettingsError>(())
 /// ```
-pub fn blocking<F>(pool: &Pool, handler: F) -> Blocking<F> {
+pub fn blocking<F: BlockingFn<A>, A>(pool: &Pool, handler: F) -> Blocking<F> {
     Blocking { pool: pool.clone(), handler: Arc::new(handler), timeout: None }
 }
+
+/// Lets the compiler refuse an unfit function where it is named, and say why. Public in name only.
+#[diagnostic::on_unimplemented(
+    message = "this is not a blocking handler",
+    label = "expected a plain `Fn` of up to 16 extractors that returns an `IntoResponse`",
+    note = "an `async` function needs no `blocking`: route it directly, and give its blocking calls to the pool",
+    note = "to answer 500 for another library's error, return `Result<_, corepool::Error>` and use `.map_err(Error::failed)`"
+)]
+pub trait BlockingFn<Arguments> {}
 
 /// The axum handler that [`blocking`] returns.
 #[must_use = "a handler does nothing until it is routed"]
@@ -80,6 +89,9 @@ impl<F: Send + Sync + 'static> Blocking<F> {
 /// extracting to axum's own `Handler` for that closure.
 macro_rules! impl_handler {
     ($marker:ty, [$($generic:ident),*], [$($argument:ident),*], $($bounds:tt)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<F: Fn($($argument),*) -> R, R: IntoResponse, $($argument),*> BlockingFn<($($argument,)*)> for F {}
+
         #[allow(non_snake_case, reason = "each argument is named after its type")]
         impl<F, R, S, $($generic),*> Handler<$marker, S> for Blocking<F>
         where

@@ -9,7 +9,7 @@ mod limit;
 mod response;
 
 pub use handler::{Blocking, blocking};
-pub use limit::{LimitError, LimitPeaks, LimitSettings, LimitStats, Limited, Permit, RequestLimit, ResponseFuture};
+pub use limit::{LimitPeaks, LimitSettings, LimitStats, Limited, Permit, RequestLimit, ResponseFuture};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/web.md")]

@@ -1,6 +1,8 @@
 //! What a client is told when its request was not served.
 
-use std::time::Duration;
+use std::mem;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::{Response, StatusCode, header};
@@ -9,6 +11,7 @@ use axum::response::IntoResponse;
 use crate::Error;
 
 pub(super) const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(1);
 
 /// Lets a handler return `Result<_, corepool::Error>`.
 ///
@@ -17,6 +20,8 @@ pub(super) const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 /// | `Rejected`, `Discarded`, `ShutDown` | 503, with `Retry-After: 1` | warning |
 /// | `TimedOut` | 504 | warning |
 /// | any other | 500 | error |
+///
+/// Of the 503s and 504s, one a second is a warning, which counts the others. They are logged for debugging.
 ///
 /// The body is empty: an error's text is for the log. Middleware that renders error pages finds
 /// the `Error` in the response's extensions.
@@ -30,12 +35,26 @@ impl IntoResponse for Error {
         let (status, error) = (response.status(), &self as &(dyn std::error::Error + 'static));
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(status = status.as_u16(), error, "request failed");
+        } else if let Some(suppressed) = warning_turn() {
+            tracing::warn!(status = status.as_u16(), error, suppressed, "request not served");
         } else {
-            tracing::warn!(status = status.as_u16(), error, "request not served");
+            tracing::debug!(status = status.as_u16(), error, "request not served");
         }
         response.extensions_mut().insert(self);
         response
     }
+}
+
+/// An overloaded server must not also write a line for each request. Gives the number left out since the last.
+fn warning_turn() -> Option<u64> {
+    static WARNINGS: Mutex<(Option<Instant>, u64)> = Mutex::new((None, 0));
+    let (last, suppressed) = &mut *WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    if last.is_some_and(|last| last.elapsed() < BETWEEN_WARNINGS) {
+        *suppressed += 1;
+        return None;
+    }
+    *last = Some(Instant::now());
+    Some(mem::take(suppressed))
 }
 
 pub(super) fn unavailable<B: Default>(retry_after: Duration) -> Response<B> {

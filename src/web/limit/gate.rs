@@ -13,52 +13,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::{LimitError, LimitSettings};
-use crate::Peak;
-
-/// A [`RequestLimit`](super::RequestLimit) at one instant.
-///
-/// Every request that has arrived is in exactly one count, `largest_in_flight` aside.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LimitStats {
-    /// Requests being served, with those whose [`Permit`](super::Permit) has outlived them.
-    pub in_flight: usize,
-    /// Requests waiting for their turn.
-    pub waiting: usize,
-    /// The most requests that have been in flight at once.
-    pub largest_in_flight: usize,
-    /// Requests that were in flight and have ended, in any way.
-    pub completed: u64,
-    /// Requests refused because the line was full.
-    pub rejected: u64,
-    /// Requests refused because they had waited for `max_wait`.
-    pub timed_out: u64,
-    /// Requests dropped while they waited, as when the client disconnects.
-    pub cancelled: u64,
-}
-
-/// The worst that a [`RequestLimit`](super::RequestLimit) has seen in one period.
-/// See [`take_peaks`](super::RequestLimit::take_peaks).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LimitPeaks {
-    /// Requests in flight.
-    pub in_flight: Peak,
-    /// Requests waiting for their turn.
-    pub waiting: Peak,
-    /// The longest wait for a turn, over or not.
-    pub longest_wait: Duration,
-    /// The longest time in flight, over or not.
-    pub longest_run: Duration,
-}
-
-impl Default for LimitPeaks {
-    fn default() -> Self {
-        let none = Peak { value: 0, at: Instant::now() };
-        Self { in_flight: none, waiting: none, longest_wait: Duration::ZERO, longest_run: Duration::ZERO }
-    }
-}
+use super::LimitSettings;
+use super::stats::{LimitPeaks, LimitStats};
+use crate::{Peak, SettingsError};
 
 #[derive(Default)]
 pub(super) struct Gate {
@@ -81,7 +38,7 @@ struct State {
 pub(super) enum Arrival {
     Admitted(Place),
     Waiting { place: Place, turn: oneshot::Receiver<()>, deadline: Option<tokio::time::Instant> },
-    Rejected,
+    Rejected { retry_after: Duration },
 }
 
 impl Gate {
@@ -105,7 +62,7 @@ impl Gate {
         peaks
     }
 
-    pub(super) fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), LimitError> {
+    pub(super) fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), SettingsError> {
         let _one_at_a_time = lock(&self.reconfiguring);
         let settings = change(self.settings());
         settings.validate()?;
@@ -129,7 +86,7 @@ impl Gate {
             Arrival::Waiting { place: place(), turn, deadline }
         } else {
             state.stats.rejected += 1;
-            Arrival::Rejected
+            Arrival::Rejected { retry_after: state.settings.get_retry_after() }
         }
     }
 

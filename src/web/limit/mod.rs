@@ -5,6 +5,7 @@ mod gate;
 mod permit;
 mod service;
 mod settings;
+mod stats;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,10 +14,12 @@ use tower_layer::Layer;
 
 pub use future::ResponseFuture;
 use gate::Gate;
-pub use gate::{LimitPeaks, LimitStats};
 pub use permit::Permit;
 pub use service::Limited;
-pub use settings::{LimitError, LimitSettings};
+pub use settings::LimitSettings;
+pub use stats::{LimitPeaks, LimitStats};
+
+use crate::SettingsError;
 
 /// Bounds a server's requests in flight and waiting, as a servlet container's pool does.
 ///
@@ -36,7 +39,7 @@ pub use settings::{LimitError, LimitSettings};
 ///
 /// limit.reconfigure(|settings| settings.max_in_flight(128))?;
 /// assert_eq!(limit.settings().get_max_in_flight(), 128);
-/// # Ok::<(), corepool::web::LimitError>(())
+/// # Ok::<(), corepool::SettingsError>(())
 /// ```
 #[derive(Clone, Default)]
 pub struct RequestLimit {
@@ -49,7 +52,7 @@ impl RequestLimit {
     /// # Errors
     ///
     /// Names the first setting that is out of range.
-    pub fn new(settings: LimitSettings) -> Result<Self, LimitError> {
+    pub fn new(settings: LimitSettings) -> Result<Self, SettingsError> {
         let limit = Self::default();
         limit.reconfigure(|_| settings)?;
         Ok(limit)
@@ -71,7 +74,7 @@ impl RequestLimit {
     /// # Errors
     ///
     /// Names the first setting that is out of range, and changes nothing.
-    pub fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), LimitError> {
+    pub fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), SettingsError> {
         self.gate.reconfigure(change)
     }
 

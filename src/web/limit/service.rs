@@ -45,7 +45,7 @@ where
             Arrival::Waiting { place, turn, deadline } => {
                 ResponseFuture::waiting(place, turn, deadline, inner, request)
             }
-            Arrival::Rejected => ResponseFuture::rejected(gate.settings().get_retry_after()),
+            Arrival::Rejected { retry_after } => ResponseFuture::rejected(retry_after),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The settings of a request limit.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
-use std::{error, fmt};
 
+use crate::SettingsError;
 use crate::web::response::DEFAULT_RETRY_AFTER;
 
 const MOST_REQUESTS: usize = i32::MAX as usize;
@@ -78,7 +79,7 @@ impl LimitSettings {
     /// # Errors
     ///
     /// Names the first setting that is out of range.
-    pub fn validate(&self) -> Result<(), LimitError> {
+    pub fn validate(&self) -> Result<(), SettingsError> {
         check_range("max_in_flight", self.max_in_flight, 1..=MOST_REQUESTS)?;
         check_range("max_waiting", self.max_waiting, 0..=MOST_REQUESTS)?;
         if let Some(max_wait) = self.max_wait {
@@ -88,34 +89,12 @@ impl LimitSettings {
     }
 }
 
-fn check_range<T>(setting: &'static str, value: T, allowed: RangeInclusive<T>) -> Result<(), LimitError>
+fn check_range<T>(setting: &'static str, value: T, allowed: RangeInclusive<T>) -> Result<(), SettingsError>
 where
     T: PartialOrd + fmt::Debug,
 {
     if allowed.contains(&value) {
         return Ok(());
     }
-    Err(LimitError { setting, problem: format!("{value:?} is not from {:?} to {:?}", allowed.start(), allowed.end()) })
+    Err(SettingsError::new(setting, format!("{value:?} is not from {:?} to {:?}", allowed.start(), allowed.end())))
 }
-
-/// One of the [`LimitSettings`] is out of range.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LimitError {
-    setting: &'static str,
-    problem: String,
-}
-
-impl LimitError {
-    /// The setting's name, such as `"max_in_flight"`.
-    pub fn setting(&self) -> &'static str {
-        self.setting
-    }
-}
-
-impl fmt::Display for LimitError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "invalid `{}`: {}", self.setting, self.problem)
-    }
-}
-
-impl error::Error for LimitError {}
