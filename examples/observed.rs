@@ -56,8 +56,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let mail = Backlog::builder("mail", SqliteStore::open(directory.path().join("mail.db")).await?).producer()?;
     mail.enqueue("Welcome!").await?;
 
-    let metrics =
-        Metrics::new(&registry).live_config(&live).request_limit(&live.request_limit()).backlog(mail.monitor());
+    let metrics = Metrics::new(&registry).live_config(&live).backlog(mail.monitor());
     tokio::spawn(log_metrics(registry.clone(), live.clone()));
     Alarms::builder(&registry).follow(&live).backlog(mail.monitor()).start()?;
 
@@ -75,8 +74,6 @@ async fn main() -> Result<(), Box<dyn Error>> {
         interrupted = tokio::signal::ctrl_c() => interrupted?,
         () = offer_load(storage, images) => {}
     }
-    for pool in registry.pools() {
-        pool.shutdown_gracefully(Duration::from_secs(2)).await;
-    }
+    registry.shutdown_gracefully(Duration::from_secs(2)).await;
     Ok(())
 }

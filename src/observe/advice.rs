@@ -93,7 +93,6 @@ impl Advisor {
         let mean = |end: Duration, start, jobs: u64| end.saturating_sub(start).as_secs_f64() / jobs as f64;
         // A pool that is working off an earlier burst has that load, though nothing arrives.
         let offered = end.submitted.saturating_sub(start.submitted).max(completed);
-        let turned_away = |stats: &Stats| stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller;
         let settings = pool.settings();
         let is_held_at_core = !settings.get_queue().is_eager() && end.queued > 0 && end.pool_size < settings.get_max();
         Some(Period {
@@ -111,6 +110,11 @@ impl Advisor {
             }),
         })
     }
+}
+
+/// The jobs that found no room, whatever the rejection policy made of them.
+pub(super) fn turned_away(stats: &Stats) -> u64 {
+    stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller
 }
 
 /// What a pool did for a while. Times are a job's mean, in seconds, and rates are per second.

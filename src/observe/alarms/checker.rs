@@ -92,13 +92,16 @@ impl Checker {
         let failure = self.followed.as_mut().and_then(Followed::failure);
         findings.push((Subject::Settings, (Vec::from_iter(failure), Vec::new())));
 
+        let mut notices = Vec::new();
         for (subject, (alarms, mut changes)) in findings {
             changes.extend(edits.remove(&subject).unwrap_or_default());
-            self.report(subject, (alarms, changes), now);
+            notices.extend(self.due(subject, (alarms, changes), now));
         }
+        self.outbox.post(notices);
     }
 
-    fn report(&mut self, subject: Subject, (alarms, changes): Findings, now: Instant) {
+    /// Records what was found, and gives the notices that are now to be sent.
+    fn due(&mut self, subject: Subject, (alarms, changes): Findings, now: Instant) -> Vec<Notice> {
         let Rules { alarm, notify } = self.rules(&subject);
         let ledger = self.ledgers.entry(subject.clone()).or_default();
         ledger.changed(&subject, changes);
@@ -108,16 +111,15 @@ impl Checker {
             ledger.forget_alarms();
         }
         let application = self.followed.as_ref().and_then(|followed| followed.config.application.as_ref());
-        for notice in ledger.due(&subject, now, notify.interval) {
-            self.outbox.post(Notice {
-                id: format!("{:016x}", RandomState::new().hash_one((&self.watched.instance, SystemTime::now()))),
-                application: application.unwrap_or(&self.watched.application).clone(),
-                instance: self.watched.instance.clone(),
-                recipients: notify.receives.clone(),
-                quiet_period: notify.interval,
-                ..notice
-            });
-        }
+        let address = |notice| Notice {
+            id: format!("{:016x}", RandomState::new().hash_one((&self.watched.instance, SystemTime::now()))),
+            application: application.unwrap_or(&self.watched.application).clone(),
+            instance: self.watched.instance.clone(),
+            recipients: notify.receives.clone(),
+            quiet_period: notify.interval,
+            ..notice
+        };
+        ledger.due(&subject, now, notify.interval).into_iter().map(address).collect()
     }
 
     fn rules(&self, subject: &Subject) -> Rules {

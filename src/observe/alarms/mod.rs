@@ -34,6 +34,7 @@ mod webhook;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::Notify;
 
@@ -99,7 +100,20 @@ impl Alarms {
         self.checker().outbox.deliveries()
     }
 
-    /// Ends the periodic checks and the thread. Notices that are not yet delivered are given up.
+    /// Checks now, then waits for at most `timeout` until the notifiers have dealt with every notice.
+    ///
+    /// Returns whether they have. Await it before the process ends, so that its last alarms go out.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime that has timers.
+    pub async fn flush(&self, timeout: Duration) -> bool {
+        self.check();
+        let emptied = self.checker().outbox.emptied();
+        tokio::time::timeout(timeout, emptied).await.is_ok()
+    }
+
+    /// Ends the periodic checks and the thread, and gives up any notice that is not [flushed](Self::flush).
     pub fn stop(&self) {
         self.0.stop.notify_one();
     }

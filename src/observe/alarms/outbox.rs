@@ -2,17 +2,16 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::runtime::Handle;
-use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::{OnceCell, broadcast};
+use tokio::sync::{OnceCell, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::{Log, Notice, Notifier, NotifyError, Webhook, lock};
+use super::{Log, Notice, Notifier, NotifyError, Webhook};
 use crate::config::{Platform, PlatformConfig};
 
 /// How many notices are remembered, and how far a notifier may fall behind.
@@ -31,7 +30,7 @@ pub struct Delivery {
     pub sent: u64,
     /// Notices that it could not deliver.
     pub failed: u64,
-    /// Notices that it missed by falling 256 behind. They are counted when it takes the next one.
+    /// Notices that it missed by falling 256 behind.
     pub dropped: u64,
     /// Notices that the [permit](super::Builder::permit) refused.
     pub withheld: u64,
@@ -41,8 +40,6 @@ pub struct Delivery {
 
 pub(super) struct Outbox {
     runtime: Handle,
-    /// A receiver that lags loses the oldest, which is the bound on memory.
-    line: broadcast::Sender<Arc<Letter>>,
     recent: VecDeque<Arc<Letter>>,
     permit: Option<Permit>,
     outlets: Vec<(Origin, Outlet)>,
@@ -62,15 +59,40 @@ struct Letter {
 }
 
 struct Outlet {
-    delivery: Arc<Mutex<Delivery>>,
+    line: watch::Sender<Line>,
     /// Dropping it ends the task.
     _task: JoinSet<()>,
 }
 
+/// One notifier's work.
+#[derive(Default)]
+struct Line {
+    waiting: VecDeque<Arc<Letter>>,
+    is_sending: bool,
+    delivery: Delivery,
+}
+
+impl Line {
+    /// One check's notices are kept whole, however many pools it covers: a quick notifier loses none.
+    fn add(&mut self, letters: &[Arc<Letter>]) {
+        self.waiting.extend(letters.iter().cloned());
+        let excess = self.waiting.len().saturating_sub(KEPT.max(letters.len()));
+        if excess > 0 {
+            self.waiting.drain(..excess);
+            self.delivery.dropped += excess as u64;
+            let notifier = &self.delivery.notifier;
+            tracing::warn!(notifier, "{excess} notices were dropped: they came too fast to deliver");
+        }
+    }
+
+    fn take_next(&mut self) -> Option<Arc<Letter>> {
+        self.waiting.pop_front().inspect(|_| self.is_sending = true)
+    }
+}
+
 impl Outbox {
     pub(super) fn new(runtime: Handle, notifiers: Vec<Arc<dyn Notifier>>, permit: Option<Permit>) -> Self {
-        let line = broadcast::Sender::new(KEPT);
-        let mut outbox = Self { runtime, line, recent: VecDeque::new(), permit, outlets: Vec::new() };
+        let mut outbox = Self { runtime, recent: VecDeque::new(), permit, outlets: Vec::new() };
         notifiers.into_iter().for_each(|notifier| outbox.open(Origin::Code, notifier));
         outbox.set_platforms(&[]);
         outbox
@@ -96,17 +118,35 @@ impl Outbox {
     }
 
     fn open(&mut self, origin: Origin, notifier: Arc<dyn Notifier>) {
-        let delivery = Arc::new(Mutex::new(Delivery { notifier: notifier.name().to_owned(), ..Delivery::default() }));
-        let mut task = JoinSet::new();
-        task.spawn_on(serve(notifier, self.line.subscribe(), self.permit.clone(), delivery.clone()), &self.runtime);
-        self.outlets.push((origin, Outlet { delivery, _task: task }));
+        let delivery = Delivery { notifier: notifier.name().to_owned(), ..Delivery::default() };
+        let (line, mut task) = (watch::Sender::new(Line { delivery, ..Line::default() }), JoinSet::new());
+        task.spawn_on(serve(notifier, line.clone(), self.permit.clone()), &self.runtime);
+        self.outlets.push((origin, Outlet { line, _task: task }));
     }
 
-    pub(super) fn post(&mut self, notice: Notice) {
-        let letter = Arc::new(Letter { notice, is_permitted: OnceCell::new() });
-        self.recent.truncate(KEPT - 1);
-        self.recent.push_front(letter.clone());
-        let _nobody_listens_after_stop = self.line.send(letter);
+    /// Posts all that one check has to say.
+    pub(super) fn post(&mut self, notices: Vec<Notice>) {
+        if notices.is_empty() {
+            return;
+        }
+        let seal = |notice| Arc::new(Letter { notice, is_permitted: OnceCell::new() });
+        let letters: Vec<_> = notices.into_iter().map(seal).collect();
+        for (_, outlet) in &self.outlets {
+            outlet.line.send_modify(|line| line.add(&letters));
+        }
+        letters.into_iter().for_each(|letter| self.recent.push_front(letter));
+        self.recent.truncate(KEPT);
+    }
+
+    /// Ends once no notifier has anything left to deliver.
+    pub(super) fn emptied(&self) -> impl Future<Output = ()> + use<> {
+        let lines: Vec<_> = self.outlets.iter().map(|(_, outlet)| outlet.line.subscribe()).collect();
+        async {
+            for mut line in lines {
+                // An error means that the notifier has left the settings.
+                let _ = line.wait_for(|line| line.waiting.is_empty() && !line.is_sending).await;
+            }
+        }
     }
 
     pub(super) fn recent(&self) -> Vec<Notice> {
@@ -114,44 +154,45 @@ impl Outbox {
     }
 
     pub(super) fn deliveries(&self) -> Vec<Delivery> {
-        self.outlets.iter().map(|(_, outlet)| lock(&outlet.delivery).clone()).collect()
+        self.outlets.iter().map(|(_, outlet)| outlet.line.borrow().delivery.clone()).collect()
     }
 }
 
-async fn serve(
-    notifier: Arc<dyn Notifier>,
-    mut line: broadcast::Receiver<Arc<Letter>>,
-    permit: Option<Permit>,
-    delivery: Arc<Mutex<Delivery>>,
-) {
-    let name = notifier.name();
-    loop {
-        let letter = match line.recv().await {
-            Ok(letter) => letter,
-            Err(RecvError::Lagged(missed)) => {
-                tracing::warn!(notifier = name, "{missed} notices were dropped: they came too fast to deliver");
-                lock(&delivery).dropped += missed;
-                continue;
+async fn serve(notifier: Arc<dyn Notifier>, line: watch::Sender<Line>, permit: Option<Permit>) {
+    let mut changes = line.subscribe();
+    while changes.wait_for(|line| !line.waiting.is_empty()).await.is_ok() {
+        let mut next = None;
+        line.send_modify(|line| next = line.take_next());
+        let Some(letter) = next else { continue };
+        let outcome = deliver(&notifier, letter, permit.as_ref()).await;
+        line.send_modify(|Line { is_sending, delivery, .. }| {
+            *is_sending = false;
+            match outcome {
+                None => delivery.withheld += 1,
+                Some(Ok(())) => delivery.sent += 1,
+                Some(Err(error)) => (delivery.failed, delivery.last_error) = (delivery.failed + 1, Some(error)),
             }
-            Err(RecvError::Closed) => return,
-        };
-        if let Some(permit) = &permit
-            && !*letter.is_permitted.get_or_init(|| ask(permit.clone(), letter.notice.clone())).await
-        {
-            lock(&delivery).withheld += 1;
-            continue;
-        }
-        let (sender, sent) = (notifier.clone(), letter.clone());
-        match contained(notifier.time_limit(), async move { sender.notify(&sent.notice).await }).await.flatten() {
-            Ok(()) => lock(&delivery).sent += 1,
-            Err(error) => {
-                tracing::warn!(notifier = name, %error, "not delivered: {}", letter.notice.lines().join(" | "));
-                let mut delivery = lock(&delivery);
-                delivery.failed += 1;
-                delivery.last_error = Some(error);
-            }
-        }
+        });
     }
+}
+
+/// Gives `None` if the permit refuses it.
+async fn deliver(
+    notifier: &Arc<dyn Notifier>,
+    letter: Arc<Letter>,
+    permit: Option<&Permit>,
+) -> Option<Result<(), NotifyError>> {
+    if let Some(permit) = permit
+        && !*letter.is_permitted.get_or_init(|| ask(permit.clone(), letter.notice.clone())).await
+    {
+        return None;
+    }
+    let (sender, sent) = (notifier.clone(), letter.clone());
+    let outcome = contained(notifier.time_limit(), async move { sender.notify(&sent.notice).await }).await.flatten();
+    if let Err(error) = &outcome {
+        tracing::warn!(notifier = notifier.name(), %error, "not delivered: {}", letter.notice.lines().join(" | "));
+    }
+    Some(outcome)
 }
 
 /// A broken limiter must not silence the alarms.

@@ -8,6 +8,7 @@ use super::changes::pool_changes;
 use super::reading::{Level, Reading, StallClock};
 use super::{Condition, Notice, Subject};
 use crate::config::{AlarmConfig, Difference};
+use crate::observe::advice::turned_away;
 use crate::observe::{Advice, Advisor};
 use crate::{CallSite, Histogram, Pool, RunningJob, Settings, Stats};
 
@@ -97,10 +98,6 @@ impl PoolProbe {
         }
         (alarms, changes)
     }
-}
-
-fn turned_away(stats: &Stats) -> u64 {
-    stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller
 }
 
 /// A lower bound of the longest time that `after` has and `before` has not: exact for a new record or

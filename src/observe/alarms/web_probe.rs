@@ -30,10 +30,15 @@ impl WebProbe {
         let (stats, settings) = (self.stats, self.settings);
         let (rejected, timed_out) = (stats.rejected - before.rejected, stats.timed_out - before.timed_out);
         let peaks = self.limit.take_peaks();
-        let level = |peak: Peak, limit| Level { peak: peak.value, limit, at: peak.at };
+        // The peak may be from before a limit was lowered, and must not be held against the new one.
+        let level = |peak: Peak, limit: fn(&LimitSettings) -> usize| Level {
+            peak: peak.value,
+            limit: limit(&old_settings).max(limit(&settings)),
+            at: peak.at,
+        };
         let reading = Reading {
-            queued: level(peaks.waiting, settings.get_max_waiting()),
-            busy: level(peaks.in_flight, settings.get_max_in_flight()),
+            queued: level(peaks.waiting, LimitSettings::get_max_waiting),
+            busy: level(peaks.in_flight, LimitSettings::get_max_in_flight),
             rejections: rejected + timed_out,
             longest_wait: peaks.longest_wait,
             longest_run: peaks.longest_run,

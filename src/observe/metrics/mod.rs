@@ -65,10 +65,17 @@ impl Metrics {
     }
 
     /// Also reports how reloads go, and only that while `monitor.enable` is false.
+    ///
+    /// With the feature `web` it reports the settings' request limit too, unless another is given.
     #[cfg(feature = "config")]
     #[must_use]
     pub fn live_config(self, live: &crate::config::LiveConfig) -> Self {
-        Self { live: Some(live.clone()), ..self }
+        Self {
+            live: Some(live.clone()),
+            #[cfg(feature = "web")]
+            request_limit: self.request_limit.or_else(|| Some(live.request_limit())),
+            ..self
+        }
     }
 
     /// Also reports this web layer, in place of any given before.

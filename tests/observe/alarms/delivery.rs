@@ -5,13 +5,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use corepool::Queue;
 use corepool::observe::alarms::{Alarms, Condition, Delivery, Kind, Log, Notice, Notifier, NotifyError, Webhook};
+use corepool::{Pool, Queue, Registry};
 use tokio::sync::Semaphore;
 
 use super::mock::{Mock, Reply, ok};
 use super::{alarm, check, tune, watching};
-use crate::support::{Counter, HOUR, Journal, eventually, eventually_ok, fixed_pool, ms, occupy, quiet_panic};
+use crate::support::{
+    Counter, HOUR, Journal, PATIENCE, eventually, eventually_ok, fixed_pool, ms, occupy, quiet_panic,
+};
 
 #[track_caller]
 fn delivery_when(alarms: &Alarms, index: usize, condition: impl Fn(&Delivery) -> bool) -> Delivery {
@@ -123,6 +125,27 @@ fn a_slow_notifier_keeps_a_bounded_line_of_the_newest_notices() {
     assert_eq!((delivery.sent, delivery.failed), (1 + 256, 0));
     let newest: Vec<_> = alarms.recent().into_iter().rev().map(|notice| notice.id).collect();
     assert_eq!(seen.entries()[1..], newest);
+}
+
+#[tokio::test]
+async fn a_change_to_a_thousand_pools_loses_no_notice() {
+    let registry = Registry::new();
+    (0..1000).for_each(|n| registry.insert(Pool::builder(format!("pool-{n}")).build().unwrap()).unwrap());
+    let alarms = Alarms::builder(&registry).check_every(HOUR).start().unwrap();
+    registry.pools().iter().for_each(|pool| pool.reconfigure(|settings| settings.max_waiting(7)).unwrap());
+    assert!(alarms.flush(PATIENCE).await);
+    assert_eq!((alarms.deliveries()[0].sent, alarms.deliveries()[0].dropped), (1000, 0));
+}
+
+#[tokio::test]
+async fn a_flush_makes_a_last_check_and_waits_for_its_delivery() {
+    let (pool, turns) = (fixed_pool(1, Queue::handoff()), Arc::new(Semaphore::new(0)));
+    let slow = Slow { turns: turns.clone(), seen: Journal::new(), time_limit: HOUR };
+    let (alarms, _gate) = (watching(&pool).notifier(slow).start().unwrap(), occupy(&pool, 1));
+    assert!(!alarms.flush(ms(20)).await);
+    turns.add_permits(1);
+    assert!(alarms.flush(PATIENCE).await);
+    assert_eq!(alarms.deliveries()[0].sent, 1);
 }
 
 #[test]

@@ -88,3 +88,12 @@ async fn a_repeated_spike_that_refused_nobody_and_one_slow_request_among_quick_o
     assert_eq!([Condition::QueueFill, Condition::Activity].map(value), [90.0, 100.0]);
     assert!(value(Condition::LongRun) >= 0.005);
 }
+
+#[tokio::test]
+async fn a_peak_is_not_held_against_a_limit_that_was_lowered_after_it() {
+    let limit = RequestLimit::new(LimitSettings::default().max_in_flight(100)).unwrap();
+    let alarms = Alarms::builder(&Registry::new()).request_limit(&limit).check_every(HOUR).start().unwrap();
+    drop(arrive(&limit, 50));
+    limit.reconfigure(|settings| settings.max_in_flight(10)).unwrap();
+    assert!(alarm(&alarms, Condition::Activity).is_none());
+}
