@@ -1,17 +1,13 @@
-//! The cost of each way to use a pool, on small and large inputs. The jobs are empty.
-//!
-//! A cost that grows with the input is a fault. `cargo bench --bench features -- TEXT` runs the rows
-//! whose name contains `TEXT`.
+//! Each way to run jobs. They are empty.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use corepool::*;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 
-const SIZES: [u64; 3] = [10, 10_000, 1_000_000];
-const HOUR: Duration = Duration::from_secs(3600);
+use crate::{HOUR, Table, median};
 
 type Feature = fn(Pool, u64) -> BoxFuture<'static, ()>;
 
@@ -33,8 +29,7 @@ macro_rules! features {
     };
 }
 
-#[tokio::main]
-async fn main() {
+pub async fn run() {
     let features = features! {
         "supply_async, all_of" on roomy() => |pool, n| finish((0..n).map(|i| pool.supply_async(move || i))).await,
         "or_timeout on each" on roomy() => |pool, n| {
@@ -58,6 +53,13 @@ async fn main() {
             let tasks: Vec<_> = (0..n).map(|i| pool.supply_async(move || i)).collect();
             tasks.iter().rev().for_each(|task| _ = task.cancel());
         },
+        "first_success, the last" on roomy() => |pool, n| {
+            let tasks = (1..=n).map(|i| pool.try_supply_async(move || if i == n { Ok(i) } else { Err(Error::NoInputs) }));
+            assert_eq!(first_success(tasks.collect::<Vec<_>>()).await, Ok(n))
+        },
+        "invoke_all" on roomy() => |pool, n| {
+            assert_eq!(pool.invoke_all((0..n).map(|i| move || Ok::<_, Error>(i)), HOUR).await.unwrap().len() as u64, n)
+        },
         "as_completed" on roomy() => |pool, n| {
             assert_eq!(as_completed((0..n).map(|i| pool.supply_async(move || i))).count().await as u64, n)
         },
@@ -76,37 +78,48 @@ async fn main() {
             let chain = (0..n).fold(pool.supply_async(|| 0), |task, _| task.then_apply_async(&pool, |i| i + 1));
             assert_eq!(chain.await, Ok(n))
         },
+        "then_apply_async, one chain, or_timeout" on roomy() => |pool, n| {
+            let chain = (0..n).fold(pool.supply_async(|| 0), |task, _| task.then_apply_async(&pool, |i| i + 1));
+            assert_eq!(chain.or_timeout(HOUR).await, Ok(n))
+        },
+        "then_apply, one chain, join" on roomy() => |pool, n| {
+            let (promise, first) = promise();
+            let chain = (0..n).fold(first, |task, _| task.then_apply(|i| i + 1));
+            promise.complete(0);
+            assert_eq!(pool.supply_async(|| chain.join()).await, Ok(Ok(n)))
+        },
+        "then_combine, one fold" on roomy() => |pool, n| {
+            let sum = (0..n).fold(completed(Ok(0)), |sum, _| sum.then_combine(pool.supply_async(|| 1), |a, b| a + b));
+            assert_eq!(sum.await, Ok(n))
+        },
         "clones of a shared result" on roomy() => |pool, n| {
             let shared = pool.supply_async(|| 1).share();
             finish((0..n).map(|_| shared.clone())).await
         },
         "schedule, no delay" on roomy() => |pool, n| finish((0..n).map(|i| pool.schedule(Duration::ZERO, move || i))).await,
+        "nightly schedules, cancelled" on roomy() => |pool, n| {
+            let plan = || Repeat::at_times([SystemTime::now() + HOUR]);
+            let tasks: Vec<_> = (0..n).map(|_| pool.schedule_repeating(plan(), || Ok::<_, Error>(()))).collect();
+            assert!(tasks.iter().all(Task::cancel));
+            while pool.stats().scheduled > 0 {
+                tokio::task::yield_now().await;
+            }
+        },
         "dyn ExecutorService" on roomy() => |pool, n| {
             let executor: Arc<dyn ExecutorService> = Arc::new(pool);
             finish((0..n).map(|i| executor.supply_async(move || i))).await
         },
     };
-    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
-    println!("{:<30}{:>12}{:>12}{:>12}", "nanoseconds per item, of", SIZES[0], SIZES[1], SIZES[2]);
-    for (name, builder, feature) in features.into_iter().filter(|(name, ..)| name.contains(&filter)) {
-        print!("{name:<30}");
-        for size in SIZES {
+    let mut table = Table::new("nanoseconds per item, of", [10, 10_000, 100_000, 1_000_000]);
+    for (name, builder, feature) in features {
+        let time = async |size| {
             let pool = builder().build().expect("valid settings");
-            print!("{:>12.0}", tokio::spawn(time(pool, feature, size)).await.expect("no panic"));
-        }
-        println!();
+            let timed = pool.clone();
+            // On one of the runtime's workers, where a handler would be.
+            let time = tokio::spawn(median(move || feature(timed.clone(), size))).await.expect("no panic");
+            pool.shutdown_gracefully(HOUR).await;
+            time * 1e9 / size as f64
+        };
+        table.row(name, time).await;
     }
-}
-
-/// The median of as many runs as fit in a moment.
-async fn time(pool: Pool, feature: Feature, size: u64) -> f64 {
-    let (start, mut times) = (Instant::now(), Vec::new());
-    while times.is_empty() || start.elapsed() < Duration::from_millis(200) {
-        let began = Instant::now();
-        feature(pool.clone(), size).await;
-        times.push(began.elapsed());
-    }
-    pool.shutdown_gracefully(HOUR).await;
-    times.sort_unstable();
-    times[times.len() / 2].as_nanos() as f64 / size as f64
 }

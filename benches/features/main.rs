@@ -1,0 +1,21 @@
+//! The cost of each feature, on small and large inputs. A cost per item that grows with the input is a fault.
+//!
+//! `cargo bench --all-features --bench features -- TEXT` runs the rows whose name or heading contains `TEXT`.
+
+mod jobs;
+mod pools;
+mod table;
+mod web;
+
+use std::time::Duration;
+
+use table::{Table, median};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::main]
+async fn main() {
+    jobs::run().await;
+    pools::run().await;
+    web::run().await;
+}
