@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::time::{Duration, Instant};
-use std::{panic, thread};
+use std::{env, panic, thread};
 
 use corepool::{Error, Pool, Queue, RejectReason, Stats};
 
@@ -19,6 +19,10 @@ pub const IMPOSSIBLE_STACK: usize = usize::MAX / 16 + 1;
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
+}
+
+pub fn number_from_env(name: &str) -> Option<u64> {
+    env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
 }
 
 /// A pool whose `core` and `max` are both `workers`.

@@ -1,0 +1,173 @@
+//! A pool under test, and the test's own books on it, which its statistics must agree with.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
+use std::{fmt, hint};
+
+use corepool::{JobInfo, Pool, Stats};
+use fastrand::Rng;
+
+use crate::counts::{Ending, Fault};
+use crate::job::micros;
+use crate::settings::MOST_WORKERS;
+use crate::support::{Counter, assert_adds_up};
+use crate::watchdog::{self, fail};
+
+pub const KEYS: usize = 3;
+/// The name of a scheduled job, which `shutdown_now` lists even if it is not in the queue.
+pub const SCHEDULED: &str = "scheduled";
+
+#[derive(Default)]
+pub struct Books {
+    name: String,
+    pool: OnceLock<Weak<Pool>>,
+    /// It has had a setting or an order under which a pool may drop a job that it accepted.
+    is_lossy: AtomicBool,
+    key_is_held: [AtomicBool; KEYS],
+    pub runs: Counter,
+    /// Accepted jobs that nobody cancelled, and that did not run.
+    pub never_ran: Counter,
+    /// Schedules whose last run may have found them cancelled, and counted as completed all the same.
+    pub empty_runs: Counter,
+    pub diverted: Counter,
+    listed: Counter,
+    listed_schedules: Counter,
+}
+
+impl Books {
+    pub fn pool(&self) -> Option<Arc<Pool>> {
+        self.pool.get()?.upgrade()
+    }
+
+    pub fn is_lossy(&self) -> bool {
+        self.is_lossy.load(SeqCst)
+    }
+
+    pub fn allow_losses(&self) {
+        self.is_lossy.store(true, SeqCst);
+    }
+
+    pub fn hold_key(&self, key: usize) {
+        if self.key_is_held[key].swap(true, SeqCst) {
+            fail(format!("two jobs held one key on {self:?}"));
+        }
+        (0..20).for_each(|_| hint::spin_loop());
+        self.key_is_held[key].store(false, SeqCst);
+    }
+
+    fn note_listed(&self, jobs: &[JobInfo]) {
+        for job in jobs {
+            if job.name() == Some(SCHEDULED) { self.listed_schedules.add() } else { self.listed.add() }
+        }
+    }
+}
+
+impl fmt::Debug for Books {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+pub struct Subject {
+    /// `None` once it has been dropped.
+    pool: Option<Arc<Pool>>,
+    pub books: Arc<Books>,
+    started: Counter,
+    stopped: Counter,
+    terminated: Counter,
+    ran_on_workers: Counter,
+    last: Stats,
+}
+
+impl Subject {
+    pub fn new(name: String) -> Self {
+        let [started, stopped, terminated, ran_on_workers] = [(); 4].map(|()| Counter::new());
+        let count_run = ran_on_workers.adder();
+        let pool = Pool::builder(&name).max(2).after_job(move |_, _| count_run()).on_terminated(terminated.adder());
+        let pool = Arc::new(pool.on_thread_start(started.adder()).on_thread_stop(stopped.adder()).build().unwrap());
+        let books = Arc::new(Books { name, pool: Arc::downgrade(&pool).into(), ..Books::default() });
+        watchdog::describe_on_hang(&pool);
+        Self { pool: Some(pool), books, started, stopped, terminated, ran_on_workers, last: Stats::default() }
+    }
+
+    pub fn pool(&self) -> &Arc<Pool> {
+        self.pool.as_ref().expect("the pool has been dropped")
+    }
+
+    /// Checks a snapshot against the one before, and counts what has happened in between.
+    pub fn read_stats(&mut self) {
+        let (now, before) = (self.pool().stats(), &self.last);
+        assert_adds_up(&now);
+        assert!(before.state <= now.state && now.largest_pool_size <= MOST_WORKERS, "{now:?}");
+        let rise = |counter: fn(&Stats) -> u64| {
+            counter(&now).checked_sub(counter(before)).unwrap_or_else(|| panic!("a counter fell: {before:?}\n{now:?}"))
+        };
+        Ending::Completed.add(rise(|stats| stats.completed));
+        Ending::RanOnCaller.add(rise(|stats| stats.ran_on_caller));
+        Ending::Rejected.add(rise(|stats| stats.rejected));
+        Ending::Discarded.add(rise(|stats| stats.discarded));
+        Ending::Diverted.add(rise(|stats| stats.diverted));
+        Ending::Cancelled.add(rise(|stats| stats.cancelled));
+        Ending::TimedOut.add(rise(|stats| stats.timed_out));
+        Ending::Abandoned.add(rise(|stats| stats.abandoned));
+        Fault::RefusedThread.add(rise(|stats| stats.threads_refused));
+        self.last = now;
+    }
+
+    pub fn allow_threads(&self) {
+        self.pool().reconfigure(|settings| settings.stack_size(None)).unwrap();
+    }
+
+    /// Ends the pool in one of the four ways, while clients are still using it.
+    pub fn end(&mut self, random: &mut Rng) {
+        let (pool, books) = (self.pool(), &self.books);
+        let ways = [Fault::Shutdown, Fault::ShutdownNow, Fault::GracefulShutdown, Fault::DroppedPool];
+        let way = random.choice(ways).unwrap();
+        match way {
+            Fault::Shutdown => pool.shutdown(),
+            Fault::ShutdownNow => {
+                books.allow_losses();
+                books.note_listed(&pool.shutdown_now());
+            }
+            Fault::GracefulShutdown => {
+                books.allow_losses();
+                books.note_listed(&pool.shutdown_gracefully_blocking(micros(random, 500)).unstarted);
+            }
+            _ => {}
+        }
+        self.allow_threads();
+        self.read_stats();
+        self.pool.take_if(|_| way == Fault::DroppedPool);
+        way.add(1);
+    }
+
+    /// Call after `end`, once every record is closed.
+    pub fn audit_ended(mut self) {
+        watchdog::wait_until(&format!("{:?} to terminate", self.books), || self.terminated.get() > 0);
+        assert_eq!((self.started.get(), self.terminated.get()), (self.stopped.get(), 1), "{:?}", self.books);
+        if self.pool.is_some() {
+            self.audit();
+        }
+    }
+
+    /// Call once every record is closed.
+    pub fn audit(&mut self) {
+        watchdog::wait_until(&format!("{:?} to have nothing left", self.books), || {
+            self.read_stats();
+            self.last.in_flight() == 0 && self.last.waiting_submitters + self.last.scheduled == 0
+        });
+        let (books, stats) = (&self.books, &self.last);
+        let check = |what: &str, counter: &Counter, least: u64, most: u64| {
+            let count = counter.get() as u64;
+            assert!((least..=most).contains(&count), "{books:?}: {count} {what}, not {least} to {most}: {stats:?}");
+        };
+        // A job that is given to its caller or a handler may expire before it starts there.
+        let fewest_runs = stats.completed.saturating_sub(books.empty_runs.get() as u64);
+        check("runs", &books.runs, fewest_runs, stats.completed + stats.ran_on_caller + stats.diverted);
+        check("calls of `after_job`", &self.ran_on_workers, stats.completed, stats.completed);
+        check("jobs taken by the handler", &books.diverted, stats.diverted, stats.diverted);
+        let fewest_listed = stats.abandoned.saturating_sub(books.listed_schedules.get() as u64);
+        check("jobs listed as unstarted", &books.listed, fewest_listed, stats.abandoned);
+        check("jobs that never ran", &books.never_ran, 0, stats.ended() - stats.completed - stats.cancelled);
+    }
+}
