@@ -152,9 +152,10 @@ impl Checker {
         let Some(Followed { config, .. }) = &self.followed else { return };
         let pools = config.pools.iter().map(|pool| (Subject::Pool(pool.id.clone()), &pool.alarm, &pool.notify));
         let web = config.web.iter().map(|web| (Subject::Web, &web.alarm, &web.notify));
+        let backlogs = config.backlogs.iter().map(|it| (Subject::Backlog(it.name.clone()), &it.alarm, &it.notify));
         let always = AlarmConfig::default();
         let settings = config.notify.iter().map(|notify| (Subject::Settings, &always, notify));
-        self.rules_from_document = (pools.chain(web).chain(settings))
+        self.rules_from_document = (pools.chain(web).chain(backlogs).chain(settings))
             .map(|(subject, alarm, notify)| (subject, Rules { alarm: alarm.clone(), notify: notify.clone() }))
             .collect();
         self.outbox.set_platforms(&config.notify_platforms);
