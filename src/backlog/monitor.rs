@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use super::store::{Status, Store, StoreError};
+use super::store::{DeadLetter, Status, Store, StoreError};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -29,6 +29,16 @@ impl Monitor {
     /// The store's last answer, or `None` before the first and after the backlog is dropped.
     pub fn latest(&self) -> Option<Result<Status, StoreError>> {
         self.readings.upgrade()?.latest()
+    }
+
+    /// Up to `max` dead letters with ids above `after`, lowest first. There are none once the backlog is dropped.
+    ///
+    /// # Errors
+    ///
+    /// The store is failing.
+    pub async fn dead_letters(&self, after: u64, max: usize) -> Result<Vec<DeadLetter>, StoreError> {
+        let Some(store) = self.readings.upgrade().map(|readings| readings.store.clone()) else { return Ok(Vec::new()) };
+        store.dead_letters(after, max).await
     }
 }
 
