@@ -53,6 +53,11 @@ pub async fn run() {
             let tasks: Vec<_> = (0..n).map(|i| pool.supply_async(move || i)).collect();
             tasks.iter().rev().for_each(|task| _ = task.cancel());
         },
+        "all_of, joined by the only worker" on roomy().max(1) => |pool, n| {
+            let own = pool.clone();
+            let parent = move || all_of((0..n).map(|i| own.supply_async(move || i)).collect::<Vec<_>>()).join();
+            assert_eq!(pool.try_supply_async(parent).await.expect("no failure").len() as u64, n)
+        },
         "first_success, the last" on roomy() => |pool, n| {
             let tasks = (1..=n).map(|i| pool.try_supply_async(move || if i == n { Ok(i) } else { Err(Error::NoInputs) }));
             assert_eq!(first_success(tasks.collect::<Vec<_>>()).await, Ok(n))
@@ -87,6 +92,10 @@ pub async fn run() {
             let chain = (0..n).fold(first, |task, _| task.then_apply(|i| i + 1));
             promise.complete(0);
             assert_eq!(pool.supply_async(|| chain.join()).await, Ok(Ok(n)))
+        },
+        "then_apply, one chain, a timeout on each" on roomy() => |pool, n| {
+            let chain = (0..n).fold(pool.supply_async(|| 0), |task, _| task.or_timeout(HOUR).then_apply(|i| i + 1));
+            assert_eq!(chain.await, Ok(n))
         },
         "then_combine, one fold" on roomy() => |pool, n| {
             let sum = (0..n).fold(completed(Ok(0)), |sum, _| sum.then_combine(pool.supply_async(|| 1), |a, b| a + b));

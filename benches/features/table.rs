@@ -24,7 +24,7 @@ impl<const N: usize> Table<N> {
         print!("{name:<42}");
         for size in self.sizes {
             let cost = measure(size).await;
-            print!("{cost:>12.0$}", usize::from(cost < 100.0));
+            print!("{cost:>12.0$}", usize::from(cost < 100.0) + usize::from(cost < 1.0));
         }
         println!();
     }

@@ -70,11 +70,6 @@ impl<T: Clone + Send + 'static> SharedTask<T> {
         result.into_iter().for_each(|result| _ = cell.complete(result));
         Self { source, ticket, copy: Task::new(cell) }
     }
-
-    /// The source's result, if it has ended.
-    pub fn peek(&self) -> Option<Result<T, Error>> {
-        self.source.state.lock().result.clone()
-    }
 }
 
 impl<T: Clone + Send + 'static> Source<T> {

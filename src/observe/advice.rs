@@ -3,10 +3,11 @@
 //! Two laws bound it. By Little's, the load needs `arrival rate × run time` threads. And the cores
 //! can feed only `cores × (1 + wait / compute)`. The advice is the smaller of the two.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use crate::{Pool, Stats};
+use crate::{Pool, Stats, Usage};
 
 const FEWEST_JOBS: u64 = 8;
 const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
@@ -16,6 +17,9 @@ const HEADROOM: f64 = 1.25;
 const CATCH_UP: f64 = 5.0;
 /// A pool that uses this share of the cores has filled them.
 const FULL_CORES: f64 = 0.85;
+
+/// Counted once, since that reads several files.
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// A suggested size, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,17 +56,16 @@ impl fmt::Display for Advice {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Advisor {
-    cores: usize,
     since: Instant,
-    start: Stats,
+    start: Totals,
     last_submitted: u64,
 }
 
 impl Advisor {
     /// Starts watching. It does not keep the pool alive.
     pub fn new(pool: &Pool) -> Self {
-        let (cores, start) = (thread::available_parallelism().map_or(1, usize::from), pool.stats());
-        Self { cores, since: Instant::now(), last_submitted: start.submitted, start }
+        let start = Totals::of(&pool.stats());
+        Self { since: Instant::now(), last_submitted: start.submitted, start }
     }
 
     /// Judges the time since the last advice, or since [`new`](Self::new), which must have had the same pool.
@@ -70,14 +73,19 @@ impl Advisor {
     /// Gives `None` until that time covers 50 ms and 8 measured jobs. If the pool has had no job since
     /// the last call, the time starts afresh, so that a quiet night does not dilute the morning's rate.
     pub fn advise(&mut self, pool: &Pool) -> Option<Advice> {
-        let (stats, now) = (pool.stats(), Instant::now());
-        let advice = self.period(pool, &stats, now).map(|period| period.advice());
+        self.advise_on(pool, &pool.stats())
+    }
+
+    /// For a caller that has just read the pool's `stats`.
+    pub(super) fn advise_on(&mut self, pool: &Pool, stats: &Stats) -> Option<Advice> {
+        let now = Instant::now();
+        let advice = self.period(pool, stats, now).map(|period| period.advice());
         let is_idle = stats.submitted == self.last_submitted && stats.in_flight() == 0;
         // A registry can give a name to a new pool, whose counters start again.
         let is_new_pool = stats.submitted < self.last_submitted;
         self.last_submitted = stats.submitted;
         if advice.is_some() || is_idle || is_new_pool {
-            (self.since, self.start) = (now, stats);
+            (self.since, self.start) = (now, Totals::of(stats));
         }
         advice
     }
@@ -85,7 +93,7 @@ impl Advisor {
     fn period(&self, pool: &Pool, end: &Stats, now: Instant) -> Option<Period> {
         let (start, length) = (&self.start, now - self.since);
         let completed = end.completed.saturating_sub(start.completed);
-        let before = start.usage.unwrap_or_default();
+        let before = start.usage;
         let measured = end.usage.map_or(completed, |usage| usage.jobs.saturating_sub(before.jobs));
         if completed.min(measured) < FEWEST_JOBS || length < SHORTEST_PERIOD {
             return None;
@@ -96,19 +104,42 @@ impl Advisor {
         let settings = pool.settings();
         let is_held_at_core = !settings.get_queue().is_eager() && end.queued > 0 && end.pool_size < settings.get_max();
         Some(Period {
-            cores: self.cores,
+            cores: *CORES,
             max: settings.get_max(),
             held_at: is_held_at_core.then_some(end.pool_size),
             arrival_rate: offered as f64 / length.as_secs_f64(),
             backlog: end.queued + end.waiting + end.waiting_submitters,
             completion_rate: completed as f64 / length.as_secs_f64(),
-            turned_away: turned_away(end).saturating_sub(turned_away(start)),
-            run: mean(end.run_time.sum(), start.run_time.sum(), completed),
+            turned_away: turned_away(end).saturating_sub(start.turned_away),
+            run: mean(end.run_time.sum(), start.run_time, completed),
             split: end.usage.map(|usage| Split {
                 compute: mean(usage.computing, before.computing, measured),
                 wait: mean(usage.blocked, before.blocked, measured),
             }),
         })
+    }
+}
+
+/// What an advisor keeps of a pool's `Stats`, whose histograms are large.
+#[derive(Clone, Debug)]
+struct Totals {
+    submitted: u64,
+    completed: u64,
+    turned_away: u64,
+    run_time: Duration,
+    usage: Usage,
+}
+
+impl Totals {
+    fn of(stats: &Stats) -> Self {
+        let (run_time, usage) = (stats.run_time.sum(), stats.usage.unwrap_or_default());
+        Self {
+            submitted: stats.submitted,
+            completed: stats.completed,
+            turned_away: turned_away(stats),
+            run_time,
+            usage,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ pub(super) struct Advisors(HashMap<String, (Advisor, Option<Advice>)>);
 impl Advisors {
     /// Each pool's latest advice, in order. Pools that are not among them are forgotten.
     pub(super) fn latest(&mut self, pools: &[Pool]) -> Vec<Option<Advice>> {
-        let mut known = std::mem::take(&mut self.0);
+        let mut known = std::mem::replace(&mut self.0, HashMap::with_capacity(pools.len()));
         let advise = |pool: &Pool| {
             let (mut advisor, earlier) = known.remove(pool.name()).unwrap_or_else(|| (Advisor::new(pool), None));
             let advice = advisor.advise(pool).or(earlier);

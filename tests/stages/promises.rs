@@ -44,13 +44,13 @@ fn a_dropped_promise_leaves_no_waiter_hanging() {
 async fn a_shared_result_can_be_read_repeatedly() {
     let (promise, task) = promise();
     let shared = task.share();
-    assert_eq!(shared.peek(), None);
+    assert!(futures::poll!(shared.clone()).is_pending());
     let readers: Vec<_> = (0..4).map(|_| tokio::spawn(shared.clone())).collect();
     promise.complete("value".to_owned());
     for reader in readers {
         assert_eq!(reader.await.unwrap().unwrap(), "value");
     }
-    assert_eq!(shared.peek(), Some(Ok("value".into())));
+    assert_eq!(futures::poll!(shared.clone()), Ok("value".into()).into());
     assert_eq!(shared.clone().await, shared.await);
 }
 

@@ -30,7 +30,8 @@ pub(super) struct Checker {
     watched: Watched,
     followed: Option<Followed>,
     rules_from_document: HashMap<Subject, Rules>,
-    pools: HashMap<Subject, PoolProbe>,
+    /// Boxed, since each check moves them all, and they are large.
+    pools: HashMap<Subject, Box<PoolProbe>>,
     #[cfg(feature = "web")]
     web: Option<super::web_probe::WebProbe>,
     #[cfg(feature = "backlog")]
@@ -53,7 +54,7 @@ impl Checker {
             outbox,
             followed: watched.live.clone().map(follow),
             rules_from_document: HashMap::new(),
-            pools: pools.iter().map(|pool| (pool.name().into(), PoolProbe::from_now(pool))).collect(),
+            pools: pools.iter().map(|pool| (pool.name().into(), PoolProbe::from_now(pool).into())).collect(),
             #[cfg(feature = "web")]
             web: watched.request_limit.clone().map(super::web_probe::WebProbe::from_now),
             #[cfg(feature = "backlog")]
@@ -71,10 +72,11 @@ impl Checker {
         let mut findings: Vec<(Subject, Findings)> = Vec::new();
 
         // What is not put back belongs to a pool that has left the registry.
-        let mut probes = mem::take(&mut self.pools);
-        for pool in self.watched.registry.pools() {
+        let pools = self.watched.registry.pools();
+        let mut probes = mem::replace(&mut self.pools, HashMap::with_capacity(pools.len()));
+        for pool in pools {
             let subject = Subject::from(pool.name());
-            let mut probe = probes.remove(&subject).unwrap_or_else(|| PoolProbe::new(&pool));
+            let mut probe = probes.remove(&subject).unwrap_or_else(|| PoolProbe::new(&pool).into());
             findings.push((subject.clone(), probe.check(&pool, &subject, &self.rules(&subject).alarm, now)));
             self.pools.insert(subject, probe);
         }
@@ -102,6 +104,10 @@ impl Checker {
 
     /// Records what was found, and gives the notices that are now to be sent.
     fn due(&mut self, subject: Subject, (alarms, changes): Findings, now: Instant) -> Vec<Notice> {
+        // Most pools never have anything to report, and need no ledger.
+        if alarms.is_empty() && changes.is_empty() && !self.ledgers.contains_key(&subject) {
+            return Vec::new();
+        }
         let Rules { alarm, notify } = self.rules(&subject);
         let ledger = self.ledgers.entry(subject.clone()).or_default();
         ledger.changed(&subject, changes);

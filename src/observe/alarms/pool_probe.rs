@@ -86,7 +86,7 @@ impl PoolProbe {
         let old_sites = if is_idle { Vec::new() } else { mem::replace(&mut self.sites, pool.call_sites()) };
         let changes = pool_changes(pool.name(), &old_settings, settings);
         let earlier = self.advice.take().filter(|(given, _)| changes.is_empty() && now - *given < ADVICE_LIFE);
-        self.advice = self.advisor.advise(pool).map(|advice| (now, advice)).or(earlier);
+        self.advice = self.advisor.advise_on(pool, stats).map(|advice| (now, advice)).or(earlier);
 
         let mut alarms = reading.alarms(subject, rules);
         for (condition, alarm) in &mut alarms {

@@ -80,7 +80,7 @@ impl<'a, 'e, T> Table<'a, 'e, T> {
 fn coarse_buckets(times: &Histogram) -> Vec<(f64, u64)> {
     let bounds = BUCKET_POWERS.map(|power| Duration::from_nanos(1 << power));
     let mut buckets: Vec<_> = bounds.iter().map(|bound| (bound.number(), 0)).chain([(f64::INFINITY, 0)]).collect();
-    for (end, count) in times.buckets() {
+    for (end, count) in times.buckets().filter(|(_, count)| *count > 0) {
         buckets[bounds.partition_point(|bound| *bound < end)].1 += count;
     }
     buckets
