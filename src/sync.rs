@@ -111,10 +111,10 @@ mod real {
 
     /// Polls `ready` for at most `limit`, and returns its last answer.
     pub(crate) fn spin_until(limit: Nanos, ready: impl Fn() -> bool) -> bool {
-        let start = clock::now();
+        let start = clock::stamp();
         let mut yielded = start;
         while !ready() {
-            let now = clock::now();
+            let now = clock::stamp().max(yielded);
             if now - start >= limit {
                 return false;
             }

@@ -27,14 +27,36 @@ const BATCH_FLOOR: usize = 4;
 #[derive(Default)]
 pub(super) struct Held {
     pub(super) jobs: Vec<JobRef>,
-    /// When the first was held. The lowest bit says that a courier has been sent: there is no room
-    /// for a flag on the lock's cache lines.
+    /// When the first was held, and in the lowest bit `COURIER_SENT`: there is no room for a flag on the
+    /// lock's cache lines.
     since: Nanos,
 }
 
 impl Held {
+    const COURIER_SENT: Nanos = 1;
+
+    #[inline]
+    fn push(&mut self, job: JobRef, now: Nanos) {
+        if self.jobs.is_empty() {
+            self.since = now & !Self::COURIER_SENT;
+        }
+        self.jobs.push(job);
+    }
+
+    #[inline]
+    fn needs_courier(&self) -> bool {
+        !self.jobs.is_empty() && self.since & Self::COURIER_SENT == 0
+    }
+
+    fn note_courier(&mut self) {
+        self.since |= Self::COURIER_SENT;
+    }
+
+    fn age(&self, now: Nanos) -> Nanos {
+        now.saturating_sub(self.since)
+    }
+
     fn take(&mut self) -> Vec<JobRef> {
-        self.since = 0;
         let room_for_the_next = Vec::with_capacity(self.jobs.len());
         mem::replace(&mut self.jobs, room_for_the_next)
     }
@@ -46,12 +68,9 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn publish(&mut self, job: JobRef, is_error: bool, may_hold: bool, now: Nanos) {
         if job.finish(is_error) {
-            if self.held.jobs.is_empty() {
-                self.held.since = now & !1;
-            }
-            self.held.jobs.push(job);
+            self.held.push(job, now);
         }
-        if !self.held.jobs.is_empty() && self.held.since & 1 == 0 {
+        if self.held.needs_courier() {
             self.hold_or_send(may_hold, now);
         }
     }
@@ -65,7 +84,7 @@ impl Locked<'_> {
         if may_hold
             && is_backlogged
             && self.pace.is_short()
-            && now.saturating_sub(self.held.since) < BATCH_TIME.min(jobs * self.pace.mean_run())
+            && self.held.age(now) < BATCH_TIME.min(jobs * self.pace.mean_run())
         {
             self.keep_watch();
             return;
@@ -74,7 +93,7 @@ impl Locked<'_> {
         if held == 1 {
             self.duties.push(Duty::Deliver(first));
         } else {
-            self.held.since |= 1;
+            self.held.note_courier();
             self.duties.push(Duty::SendCourier(first));
         }
     }
@@ -83,7 +102,7 @@ impl Locked<'_> {
         if self.held.jobs.is_empty() {
             return;
         }
-        if now.saturating_sub(self.held.since) < OVERDUE {
+        if self.held.age(now) < OVERDUE {
             return self.keep_watch();
         }
         let overdue = self.held.take();

@@ -11,12 +11,14 @@ use std::collections::VecDeque;
 
 use super::Shared;
 use crate::sync::Ordering;
-use crate::task::{Due, JobRef};
+use crate::task::{self, Due, JobRef};
 
 #[derive(Default)]
 pub(super) struct Intake {
     pub(super) jobs: VecDeque<JobRef>,
     pub(super) credit: u32,
+    /// How long the last submitter's thread takes to come back for a result.
+    pub(super) slack: u16,
     /// A worker is spinning on the bell, and nobody has rung it.
     pub(super) has_listener: bool,
     /// The hint for the next jobs, and for how many of them.
@@ -35,7 +37,7 @@ impl Shared {
             return Err(job);
         }
         let Some(credit) = intake.credit.checked_sub(1) else { return Err(job) };
-        intake.credit = credit;
+        (intake.credit, intake.slack) = (credit, task::slack());
         if let Some((due, jobs @ 1..)) = &mut intake.forecast {
             job.mark_due(*due);
             *jobs -= 1;

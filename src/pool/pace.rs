@@ -21,6 +21,13 @@ const MEMORY: u64 = 8;
 const MOSTLY_BLOCKED: u64 = 4;
 /// Jobs that block for less than one part in this many count as never blocking.
 const NOISE: u64 = 32;
+/// A batch this large comes from submitters that are not waiting for it, so the next can pile up for a while.
+const STREAM: usize = 13;
+const STREAM_GATHER: Nanos = 1_500;
+/// A larger batch would save nothing more.
+const FULL_BATCH: usize = 64;
+const LONGEST_GATHER: Nanos = 3_000;
+const GATHER_STEP: Nanos = 256;
 
 #[repr(C)]
 pub(super) struct Pace {
@@ -35,8 +42,8 @@ pub(super) struct Pace {
     pub(super) is_watched: bool,
     /// The last idle spell was short enough to spin through.
     pub(super) spinning_pays: bool,
-    /// How many jobs the intake last gave up.
-    pub(super) last_batch: u8,
+    /// How long the next batch may gather, in `GATHER_STEP`s.
+    gather: u8,
     history: Box<History>,
 }
 
@@ -56,7 +63,7 @@ impl Pace {
             mean_run: u32::MAX,
             is_watched: false,
             spinning_pays: false,
-            last_batch: 0,
+            gather: 0,
             history: Box::default(),
         }
     }
@@ -115,6 +122,20 @@ impl Pace {
 
     pub(super) fn is_tiny(&self) -> bool {
         self.mean_run() < TINY
+    }
+
+    /// The intake gave up `jobs`, whose submitters will not want their results for about `slack`.
+    /// Gathering lengthens that, so only a part of it is spent.
+    #[inline]
+    pub(super) fn note_batch(&mut self, jobs: usize, slack: Nanos) {
+        let least = if jobs >= STREAM { STREAM_GATHER } else { 0 };
+        let time = if jobs < FULL_BATCH { (slack / 3).clamp(least, LONGEST_GATHER) } else { 0 };
+        self.gather = (time / GATHER_STEP) as u8;
+    }
+
+    #[inline]
+    pub(super) fn gather_time(&self) -> Option<Nanos> {
+        (self.gather > 0).then_some(Nanos::from(self.gather) * GATHER_STEP)
     }
 
     /// The watch found this many jobs stuck behind workers that seem blocked.

@@ -156,7 +156,7 @@ impl<'a> Locked<'a> {
                     self.shared.has_contenders.store(false, Ordering::Relaxed);
                 }
                 let free = self.free();
-                self.pace.last_batch = intake.jobs.len().min(255) as u8;
+                self.pace.note_batch(intake.jobs.len(), intake.slack.into());
                 self.tally.submitted += intake.jobs.len() as u64;
                 self.queue.admit_all(&mut intake.jobs, free);
                 self.note_peaks();

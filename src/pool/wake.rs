@@ -23,8 +23,8 @@ const TICK: Nanos = 400 * MICROSECOND;
 const STALL: Nanos = TICK / 2;
 /// One takes the next job, and one the job after it.
 const MOST_SPINNERS: usize = 2;
-/// Smaller batches come from submitters that are waiting for them. Larger ones are large enough.
-const STREAM: std::ops::Range<u8> = 13..64;
+/// A waiter that retries comes back only after its thread's other tasks, so it can afford a longer queue.
+const LONGEST_LAP: Nanos = 10 * PATIENCE;
 /// Roughly what a job costs besides its run time.
 const OVERHEAD: Nanos = 150;
 
@@ -78,15 +78,13 @@ impl Locked<'_> {
             && rt::cores() > 1
     }
 
-    /// Whether a worker that has finished a batch should let the next one grow before it looks.
+    /// How long a worker that has finished a batch should let the next one grow before it looks.
     /// Each look takes the intake's cache lines from the submitters, which costs more than a tiny job.
     #[inline]
-    pub(super) fn should_gather(&self) -> bool {
-        self.queue.runnable() == 0
-            && self.pace.is_tiny()
-            && STREAM.contains(&self.pace.last_batch)
-            && !self.roster.has_spinner()
-            && rt::cores() > 1
+    pub(super) fn time_to_gather(&self) -> Option<Nanos> {
+        let is_worth_it =
+            self.queue.runnable() == 0 && self.pace.is_tiny() && !self.roster.has_spinner() && rt::cores() > 1;
+        self.pace.gather_time().filter(|_| is_worth_it)
     }
 
     fn wake_one(&mut self) -> bool {
@@ -121,8 +119,9 @@ impl Locked<'_> {
         let is_awake = self.roster.spinners() + self.roster.moving() > 0;
         (self.pace.is_brisk() && is_awake && rt::cores() > 1).then(|| {
             let ahead = (self.queue.runnable() + self.roster.moving()) as u64;
-            let jobs = (PATIENCE / (self.pace.mean_run() + OVERHEAD)).saturating_sub(ahead);
-            (if self.pace.is_tiny() { Due::AtOnce } else { Due::Soon }, jobs.try_into().unwrap_or(u8::MAX))
+            let (due, horizon) = if self.pace.is_tiny() { (Due::AtOnce, LONGEST_LAP) } else { (Due::Soon, PATIENCE) };
+            let jobs = (horizon / (self.pace.mean_run() + OVERHEAD)).saturating_sub(ahead);
+            (due, jobs.try_into().unwrap_or(u8::MAX))
         })
     }
 

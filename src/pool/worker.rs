@@ -15,8 +15,6 @@ use crate::task::{self, JobRef};
 
 /// The longest spin: about what the sleep and the wake-up that it may save would cost.
 const SPIN: Nanos = 2 * WAKE_UP;
-/// How long a worker lets a stream of tiny jobs pile up.
-const GATHER: Nanos = 1_500;
 
 per_thread! {
     /// The address of the pool that this thread works for, and its place on the roster.
@@ -36,8 +34,8 @@ enum Step {
     Run(JobRef, Terms),
     /// Until the bell rings.
     Spin,
-    /// For a moment, bell or not.
-    Gather,
+    /// For this long, bell or not.
+    Gather(Nanos),
     Park {
         until: Nanos,
     },
@@ -88,7 +86,7 @@ impl Worker<'_> {
             step = match step {
                 Step::Run(job, terms) if job.origin().runs_on(&host) => self.run_job(job, terms),
                 Step::Spin => self.spin(),
-                Step::Gather => self.gather(),
+                Step::Gather(time) => self.gather(time),
                 other => return other,
             };
         }
@@ -101,8 +99,8 @@ impl Worker<'_> {
         self.look(true)
     }
 
-    fn gather(&mut self) -> Step {
-        spin_until(GATHER, || false);
+    fn gather(&mut self, time: Nanos) -> Step {
+        spin_until(time, || false);
         self.look(true)
     }
 
@@ -128,15 +126,17 @@ impl Worker<'_> {
         pool.pace.job_finished(seemed_blocked);
         sample.into_iter().for_each(|sample| pool.learn(sample));
         self.idle_since = self.now;
-        let step =
-            if pool.should_gather() { self.begin_spin(&mut pool, Step::Gather) } else { self.choose(&mut pool, true) };
+        let step = match pool.time_to_gather() {
+            Some(time) => self.begin_spin(&mut pool, Step::Gather(time)),
+            None => self.choose(&mut pool, true),
+        };
         // Last, so that whoever sees the result finds this worker free and the intake open soon.
         let may_hold = matches!(step, Step::Run(..));
         pool.publish(job, ending.is_error(), may_hold, self.now);
         let has_worked = pool.unlock();
         if has_waited || has_worked || sample.is_some() {
-            let ended = std::mem::replace(&mut self.now, clock::now());
-            if has_waited && !has_worked && self.now - ended > WAKE_UP / 4 {
+            let ended = std::mem::replace(&mut self.now, clock::stamp());
+            if has_waited && !has_worked && self.now.saturating_sub(ended) > WAKE_UP / 4 {
                 self.meter.note_own_sleep();
             }
         }
@@ -145,7 +145,7 @@ impl Worker<'_> {
 
     /// Looks at the pool after being idle.
     fn look(&mut self, may_spin: bool) -> Step {
-        self.now = clock::now();
+        self.now = clock::stamp();
         let step = self.pool.update(|pool| {
             pool.roster.look(self.id);
             let last_idle = pool.last_idle;
@@ -156,7 +156,7 @@ impl Worker<'_> {
             }
             step
         });
-        self.now = clock::now();
+        self.now = clock::stamp();
         step
     }
 

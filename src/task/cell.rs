@@ -80,7 +80,7 @@ impl<W: Work, X: Extras> Job<Cell<W, X>> {
         let header = Header {
             state: State::new(id::next(), kind),
             deadline: AtomicU64::new(NEVER),
-            submitted: clock::now(),
+            submitted: clock::stamp(),
             origin,
             site,
         };
@@ -139,7 +139,7 @@ impl<W: Work, X: Extras> Body for Cell<W, X> {
             Ok(Err(error)) => (Outcome::Failed, Err(error)),
             Err(panic) => (Outcome::Panicked, Err(Error::Panicked(panic))),
         };
-        let ended = clock::now();
+        let ended = clock::stamp();
         self.store(header, result);
         (outcome, ended)
     }

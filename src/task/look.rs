@@ -34,13 +34,17 @@ pub(super) enum Wait {
 
 struct History {
     last_task: Cell<usize>,
+    /// When the latest job that a task has retried for was submitted. Zero if none is retrying.
+    newest: Cell<Nanos>,
+    /// How much later than the last job that was taken.
+    slack: Cell<u16>,
     to_skip: Cell<u32>,
     penalty: Cell<u32>,
 }
 
 std::thread_local! {
     static HISTORY: History =
-        const { History { last_task: Cell::new(0), to_skip: Cell::new(0), penalty: Cell::new(0) } };
+        const { History { last_task: Cell::new(0), newest: Cell::new(0), slack: Cell::new(0), to_skip: Cell::new(0), penalty: Cell::new(0) } };
 }
 
 /// Call when `waker`'s task is about to wait for a job that was submitted at `submitted`.
@@ -59,11 +63,14 @@ pub(super) fn wait(
     HISTORY.with(|history| {
         let task = waker.data().addr();
         let is_alone = history.last_task.replace(task) == task;
+        let newest = history.newest.take();
         let Some(due) = due.filter(|due| is_alone || (may_retry && *due == Due::AtOnce)) else { return Wait::Sleep };
         if history.to_skip.replace(history.to_skip.get().saturating_sub(1)) > 0 {
             return Wait::Sleep;
         }
-        if !is_alone && clock::now().saturating_sub(submitted) < PATIENCE {
+        // A job that is newer than any before it is on its first try.
+        if !is_alone && (submitted > newest || clock::stamp().saturating_sub(submitted) < PATIENCE) {
+            history.newest.set(newest.max(submitted));
             return Wait::Retry;
         }
         if is_alone && spin_until(if due == Due::AtOnce { TINY_LOOK } else { PATIENCE }, is_ready) {
@@ -74,8 +81,17 @@ pub(super) fn wait(
     })
 }
 
-/// A result that was due came without a sleep.
+/// The result of a job that was due, and was submitted at `submitted`, came without a sleep.
 #[inline]
-pub(super) fn note_success() {
-    HISTORY.with(|history| history.penalty.set(history.penalty.get() / 2));
+pub(super) fn note_success(submitted: Nanos) {
+    HISTORY.with(|history| {
+        history.penalty.set(history.penalty.get() / 2);
+        history.slack.set(history.newest.get().saturating_sub(submitted).try_into().unwrap_or(u16::MAX));
+    });
+}
+
+/// For how many nanoseconds this thread has lately run other tasks before one came back for its result.
+#[inline]
+pub(crate) fn slack() -> u16 {
+    HISTORY.with(|history| history.slack.get())
 }

@@ -35,7 +35,7 @@ pub(crate) use cell::{Cell, Extras, Reach, Site};
 pub(crate) use current::{in_job, is_running_here, with_inline_job, with_job_in_hand};
 pub(crate) use info::Options;
 pub(crate) use job::{Job, JobRef, abort_all, walk_upstream};
-pub(crate) use look::{Due, PATIENCE};
+pub(crate) use look::{Due, PATIENCE, slack};
 pub(crate) use origin::{Help, Origin, Owner};
 pub(crate) use stage::{Poller, Retry, Sealed, poll_outermost};
 pub(crate) use state::{Abort, Interest, Kind, Place};

@@ -1,6 +1,14 @@
 //! Real, monotonic time as plain numbers, which fit in atomics and saturate instead of panicking.
 
+#[cfg(all(target_arch = "x86_64", not(corepool_loom)))]
+mod stamp;
+
 use std::time::Duration;
+
+#[cfg(not(all(target_arch = "x86_64", not(corepool_loom))))]
+pub(crate) use now as stamp;
+#[cfg(all(target_arch = "x86_64", not(corepool_loom)))]
+pub(crate) use stamp::stamp;
 
 /// A span of time, or an instant counted from an arbitrary start.
 pub(crate) type Nanos = u64;
