@@ -15,6 +15,8 @@ use crate::task::{self, JobRef};
 
 /// The longest spin: about what the sleep and the wake-up that it may save would cost.
 const SPIN: Nanos = 2 * WAKE_UP;
+/// How many finished jobs a worker frees at a time.
+const SPENT: usize = 64;
 
 per_thread! {
     /// The address of the pool that this thread works for, and its place on the roster.
@@ -49,6 +51,9 @@ struct Worker<'a> {
     now: Nanos,
     idle_since: Nanos,
     meter: Meter,
+    /// Finished jobs that nobody else holds. Freeing each at once would take the allocator's and the
+    /// origin's cache lines from the submitter every time.
+    spent: Vec<JobRef>,
 }
 
 pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
@@ -61,7 +66,7 @@ pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
         pool.roster.arrive(id, parker.clone(), clock::now())
     });
     let now = clock::now();
-    let mut worker = Worker { pool, id, now, idle_since: now, meter: Meter::new() };
+    let mut worker = Worker { pool, id, now, idle_since: now, meter: Meter::new(), spent: Vec::new() };
     let mut step = first_job.map_or_else(|| worker.look(false), |job| Step::Run(job, Terms::NONE));
     loop {
         step = match step {
@@ -94,6 +99,7 @@ impl Worker<'_> {
 
     fn idle(&mut self, step: &Step, parker: &Parker) -> Step {
         let Step::Park { until } = step else { return self.spin() };
+        self.spent.clear();
         parker.park_until(*until);
         self.meter.note_own_sleep();
         self.look(true)
@@ -112,7 +118,7 @@ impl Worker<'_> {
     #[inline]
     fn run_job(&mut self, job: JobRef, terms: Terms) -> Step {
         // Kept to the end, so that a finished job is not freed under the lock.
-        let (ending, _job) = task::with_job_in_hand(job, |job| self.pool.run(job, terms, &mut self.now));
+        let (ending, finished) = task::with_job_in_hand(job, |job| self.pool.run(job, terms, &mut self.now));
         let sample = ending.run_time().and_then(|run_time| self.meter.record(run_time));
         let (state, has_waited) = self.pool.state.lock_noting_wait();
         let mut pool = Locked::new(self.pool, state);
@@ -134,6 +140,7 @@ impl Worker<'_> {
         let may_hold = matches!(step, Step::Run(..));
         pool.publish(job, ending.is_error(), may_hold, self.now);
         let has_worked = pool.unlock();
+        self.let_go(finished);
         if has_waited || has_worked || sample.is_some() {
             let ended = std::mem::replace(&mut self.now, clock::stamp());
             if has_waited && !has_worked && self.now.saturating_sub(ended) > WAKE_UP / 4 {
@@ -141,6 +148,16 @@ impl Worker<'_> {
             }
         }
         step
+    }
+
+    #[inline]
+    fn let_go(&mut self, job: JobRef) {
+        if Arc::strong_count(&job) == 1 {
+            self.spent.push(job);
+            if self.spent.len() == SPENT {
+                self.spent.clear();
+            }
+        }
     }
 
     /// Looks at the pool after being idle.
