@@ -18,7 +18,7 @@ pub(super) fn is_plain_thread() -> bool {
 pub(super) fn run_outside_pool(job: &JobRef) -> Option<Outcome> {
     let _runtime = job.origin().host.as_ref().map(|host| host.enter());
     if let Some(why) = veto(job, clock::now()) {
-        job.fail(why.into());
+        job.fail(why.into_error());
         return None;
     }
     let (outcome, _) = task::with_inline_job(job, || job.run());

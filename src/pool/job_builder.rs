@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::future::Future;
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::panic::Location;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,12 @@ impl JobBuilder<'_> {
     /// Names the job, for hooks, rejection handlers and shutdown reports.
     pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
         self.draft.options.name = Some(name.into());
+        self
+    }
+
+    /// Credits the job to this line of code instead of the caller's, for a wrapper that submits later.
+    pub fn location(mut self, location: &'static Location<'static>) -> Self {
+        self.draft.site = location;
         self
     }
 
@@ -117,6 +124,20 @@ submitters! {
     ///
     /// Its error becomes [`Error::Failed`](crate::Error::Failed), so one `?` handles both kinds and
     /// [`all_of`](crate::all_of) fails fast on it.
+    ///
+    /// A closure that uses `?` must name its error type:
+    ///
+    /// ```
+    /// type BoxError = Box<dyn std::error::Error + Send + Sync>;
+    ///
+    /// # let pool = corepool::Pool::builder("docs").build()?;
+    /// let port = pool.try_supply_async(|| {
+    ///     let text = String::from_utf8(b"8080".to_vec())?;
+    ///     Ok::<u16, BoxError>(text.parse()?)
+    /// });
+    /// assert_eq!(port.join()?, 8080);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     fn try_supply_async<F, T, E>(job, f: F) -> Task<T>
     where [
         F: FnOnce() -> Result<T, E> + Send + 'static,

@@ -56,10 +56,11 @@ impl Shared {
         let started = *now;
         let wait_time = started.saturating_sub(job.submitted());
         if let Some(why) = veto(job, started).or((wait_time > terms.max_wait).then_some(Abort::TimedOut)) {
-            return skip(job, why.into(), Ending::Skipped(why), now);
+            return skip(job, why.into_error(), Ending::Skipped(why), now);
         }
         let class = self.triage.class_of(job, wait_time);
         if class.is_some_and(|class| self.triage.is_hopeless(class, job, started, terms.standing_since)) {
+            job.mark_shed();
             return skip(job, Error::TimedOut, Ending::Shed, now);
         }
         self.hooks.before_job(job);

@@ -86,14 +86,24 @@ impl Pool {
     pub async fn shutdown_gracefully(&self, timeout: Duration) -> ShutdownReport {
         self.shutdown();
         self.await_termination(timeout).await;
-        self.shared().stop()
+        self.stop_what_is_left()
     }
 
     /// Like [`shutdown_gracefully`](Pool::shutdown_gracefully), but blocks the thread.
     pub fn shutdown_gracefully_blocking(&self, timeout: Duration) -> ShutdownReport {
         self.shutdown();
         self.await_termination_blocking(timeout);
-        self.shared().stop()
+        self.stop_what_is_left()
+    }
+
+    /// Logs too, because a report is easily ignored and a job from `execute` has nobody else to tell.
+    fn stop_what_is_left(&self) -> ShutdownReport {
+        let report = self.shared().stop();
+        let (unstarted, running) = (report.unstarted.len(), report.running.len());
+        if unstarted + running > 0 {
+            tracing::warn!(pool = self.name(), unstarted, running, "jobs were left when the shutdown's time ran out");
+        }
+        report
     }
 }
 

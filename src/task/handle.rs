@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use super::look::{self, Wait};
 use super::state::Snapshot;
 use super::{Abort, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, abort_all, poll_outermost};
-use crate::clock::NEVER;
+use crate::clock;
 
 /// The result of a job that is already on its way. Await it, or [`join`](Task::join) it.
 ///
@@ -87,21 +87,23 @@ impl<T: 'static> Task<T> {
             None => job.body.close(&job.header, Some(&mut result)),
             Some(why) => {
                 job.body.close(&job.header, None);
-                result = Some(Err(why.into()));
+                result = Some(Err(why.into_error()));
             }
         }
-        if matches!(result, Some(Err(Error::TimedOut))) && poller.limit != NEVER {
-            poller.limit_reached |= job.deadline() == poller.limit;
+        if matches!(result, Some(Err(Error::TimedOut))) && job.deadline() == poller.limit {
+            // A wait budget, or the job's own error, can say the same long before the limit.
+            poller.limit_reached |= state.is_shed() || job.is_late(clock::now());
         }
         result.expect("a finished job has a result")
     }
 }
 
-impl From<Abort> for Error {
-    fn from(why: Abort) -> Self {
-        match why {
-            Abort::Cancelled => Self::Cancelled,
-            Abort::TimedOut => Self::TimedOut,
+impl Abort {
+    /// Not `From`, which the compiler would suggest to users at every failed `?`.
+    pub(crate) fn into_error(self) -> Error {
+        match self {
+            Self::Cancelled => Error::Cancelled,
+            Self::TimedOut => Error::TimedOut,
         }
     }
 }

@@ -124,6 +124,10 @@ impl Job {
         self.header.state.mark_staged();
     }
 
+    pub(crate) fn mark_shed(&self) {
+        self.header.state.mark_shed();
+    }
+
     /// Runs a claimed job. Its result stays hidden until `finish`.
     #[inline]
     pub(crate) fn run(&self) -> (Outcome, Nanos) {

@@ -9,6 +9,10 @@ use crate::clock::{NEVER, Nanos};
 /// A result on its way: a [`Task`](crate::Task) or a combinator. Combinators accept any of them.
 ///
 /// The trait is sealed. [`StageExt`](crate::StageExt) has the methods that build on a stage.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a task or a combinator",
+    note = "a plain future is not a stage: await it beside them, as with `tokio::try_join!`"
+)]
 pub trait Stage: Future<Output = Result<Self::Value, Error>> + Sealed<Self::Value> + Unpin {
     /// What it gives on success.
     type Value;

@@ -33,10 +33,12 @@ const COURIER: u64 = 1 << 12;
 const STAGED: u64 = 1 << 13;
 /// Its runtime's guard stays until it is delivered.
 const HOLDS_GUARD: u64 = 1 << 14;
+/// It was given up before its deadline, because it could not have met it.
+const SHED: u64 = 1 << 15;
 
-const PLACE_SHIFT: u32 = 15;
-const KIND_SHIFT: u32 = 17;
-const ID_SHIFT: u32 = 19;
+const PLACE_SHIFT: u32 = 16;
+const KIND_SHIFT: u32 = 18;
+const ID_SHIFT: u32 = 20;
 
 /// Where an unclaimed job waits. It changes only under its pool's lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,6 +173,10 @@ impl State {
         self.set(HOLDS_GUARD);
     }
 
+    pub(super) fn mark_shed(&self) {
+        self.set(SHED);
+    }
+
     pub(super) fn mark_courier(&self) {
         self.set(COURIER);
     }
@@ -243,6 +249,10 @@ impl Snapshot {
     #[inline]
     pub(super) fn holds_guard(self) -> bool {
         self.0 & HOLDS_GUARD != 0
+    }
+
+    pub(super) fn is_shed(self) -> bool {
+        self.0 & SHED != 0
     }
 
     #[inline]

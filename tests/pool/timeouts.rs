@@ -28,6 +28,22 @@ async fn a_timeout_never_fires_early_and_leaves_a_finished_task_alone() {
 }
 
 #[test]
+fn an_input_that_times_out_for_its_own_reason_does_not_fire_the_timeout_around_it() {
+    let (budgeted, free) = (fixed_pool(1, Queue::unbounded()), fixed_pool(2, Queue::unbounded()));
+    budgeted.reconfigure(|s| s.max_wait(ms(20))).unwrap();
+    let _gate = occupy(&budgeted, 1);
+    let over_budget = || budgeted.supply_async(|| 1);
+    let own_error = || free.try_supply_async(|| Err::<i32, _>(Error::TimedOut));
+    let in_a_stage = || over_budget().then_apply(|n| n);
+    for input in [&over_budget as &dyn Fn() -> Task<i32>, &own_error, &in_a_stage] {
+        let settled = all_settled((input(), free.supply_async(|| 2))).or_timeout(HOUR);
+        assert_eq!(settled.join(), Ok((Err(Error::TimedOut), Ok(2))));
+        let both = all_of((input().complete_on_timeout(0, 2 * HOUR), free.supply_async(|| 2))).or_timeout(HOUR);
+        assert_eq!(both.join(), Ok((0, 2)));
+    }
+}
+
+#[test]
 fn a_timeout_counts_from_its_call() {
     let (pool, gate) = (fixed_pool(1, Queue::unbounded()), Gate::new());
     let timeout = pool.supply_async(gate.job(1)).or_timeout(ms(5));

@@ -160,7 +160,7 @@ impl Actor {
                 observe_all(&records, results.into_iter().map(|(_, result)| result).collect());
             }
             _ => match wait!(self, all_settled(tasks).complete_on_timeout(Vec::new(), limit)).unwrap() {
-                fallback if fallback.is_empty() && (limit < HOUR || on.books.is_lossy()) => Fault::Timeout.add(1),
+                fallback if fallback.is_empty() && limit < HOUR => Fault::Timeout.add(1),
                 results => observe_all(&records, results),
             },
         }
