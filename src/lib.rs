@@ -22,6 +22,21 @@
 //! let (stock, promo) = all_of((stock, promo)).or_timeout(Duration::from_secs(5)).await?;
 //! # assert_eq!(stock, 12); Ok(()) }
 //! ```
+//!
+//! # Features
+//!
+//! The pool, its tasks, the combinators and the schedules need none. `full` turns on all of these:
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `web` | Blocking axum handlers, and a request limit |
+//! | `config`, `nacos` | Live settings, from a YAML file or from Nacos |
+//! | `prometheus`, `alarms` | Metrics; alarms and their notifiers |
+//! | `sqlite`, `redis` | A durable backlog in that store. `backlog` alone is for a store of your own. |
+//! | `console` | The web console |
+//! | `cli` | The `corepool` command |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "backlog")]
 pub mod backlog;
