@@ -106,7 +106,7 @@ impl Shared {
         };
         let pool = self.arc();
         let name = format!("{}-{number}", self.thread_name);
-        rt::spawn_worker(name, stack_size, move || worker::run(&pool, id)).inspect_err(|cause| {
+        rt::spawn_worker(name, stack_size, move || worker::run(&pool, id, stack_size)).inspect_err(|cause| {
             self.update(|pool| {
                 pool.undo_worker(id, cause.clone());
                 undo(pool);

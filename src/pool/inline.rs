@@ -9,9 +9,19 @@ use crate::clock;
 use crate::rt;
 use crate::task::{self, Help, JobRef, Outcome, Place, RejectReason};
 
-/// Whether blocking this thread stalls no runtime.
-pub(super) fn is_plain_thread() -> bool {
-    worker::is_worker() || task::in_job() || rt::current_runtime().is_none()
+/// The stack that each job inside another is allowed. The pool's own frames take 3 KiB in a debug build.
+const STACK_PER_LEVEL: usize = 8 << 10;
+/// What Rust gives a thread.
+const USUAL_STACK: usize = 2 << 20;
+
+/// Whether blocking this thread stalls no runtime, and it has room for one more job.
+pub(super) fn may_run_here() -> bool {
+    (worker::is_worker() || task::in_job() || rt::current_runtime().is_none()) && !is_too_deep()
+}
+
+/// Jobs that join jobs recurse where their author sees no recursion, and an overflow would end the process.
+pub(super) fn is_too_deep() -> bool {
+    task::inline_depth() >= worker::stack_size().unwrap_or(USUAL_STACK) / STACK_PER_LEVEL
 }
 
 /// Runs a claimed job that holds no place in its pool, and ends its task.
@@ -86,6 +96,9 @@ impl Locked<'_> {
     fn lend_job(&mut self, wanted: &JobRef, is_own_worker: bool) -> Verdict {
         let Some(place) = wanted.state().place() else { return Verdict::Leave(Help::NotNeeded) };
         if place == Place::Line && wanted.options().key.is_none() {
+            if is_too_deep() {
+                return self.reject(wanted, RejectReason::TooDeep);
+            }
             self.queue.claim(wanted);
             self.count_turned_away(wanted, |tally| &mut tally.ran_on_caller);
             return Verdict::RunAsCaller;
@@ -101,22 +114,30 @@ impl Locked<'_> {
         };
         let Some(job) = job else { return Verdict::Leave(Help::AskAgain) };
         if task::is_running_here(&job) {
-            let free = self.free();
-            self.queue.remove(wanted, free);
-            self.count_turned_away(wanted, |tally| &mut tally.rejected);
-            let error = self.rejection(RejectReason::WouldDeadlock);
-            self.duties.push(Duty::Fail(wanted.clone(), Box::new(error)));
-            return Verdict::Leave(Help::Given);
+            return self.reject(wanted, RejectReason::WouldDeadlock);
         }
         let is_in_line = job.state().place() == Some(Place::Line);
         // With a worker free for every job, stay responsive to timeouts and leave it to them.
-        if (self.unassigned() == 0 && !is_in_line) || self.queue.claim(&job).is_none() {
+        if (self.unassigned() == 0 && !is_in_line) || job.state().place().is_none() {
             return Verdict::Leave(Help::AskAgain);
         }
+        if is_too_deep() {
+            return self.reject(wanted, RejectReason::TooDeep);
+        }
+        self.queue.claim(&job);
         if is_in_line {
             self.queue.take_key(&job);
         }
         self.inline.push(job.clone());
         Verdict::RunAsWorker(job, Terms { max_wait: self.limits.max_wait, ..Terms::NONE })
+    }
+
+    fn reject(&mut self, job: &JobRef, reason: RejectReason) -> Verdict {
+        let free = self.free();
+        self.queue.remove(job, free);
+        self.count_turned_away(job, |tally| &mut tally.rejected);
+        let error = self.rejection(reason);
+        self.duties.push(Duty::Fail(job.clone(), Box::new(error)));
+        Verdict::Leave(Help::Given)
     }
 }

@@ -84,7 +84,7 @@ impl Shared {
         if self.enter_fast(job) {
             return Ok(());
         }
-        self.enter(job, Entry::Policy, inline::is_plain_thread()).map(drop)
+        self.enter(job, Entry::Policy, inline::may_run_here()).map(drop)
     }
 
     #[inline]

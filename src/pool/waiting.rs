@@ -8,10 +8,10 @@ use std::marker::PhantomData;
 
 use super::admission::Entry;
 use super::state::{Duty, Locked};
-use super::{Draft, Refused, Rejection, RunState, Shared, worker};
+use super::{Draft, Refused, Rejection, RunState, Shared, inline, worker};
 use crate::clock::Nanos;
 use crate::rt::timer;
-use crate::task::{self, Abort, Error, Job, JobRef, Kind, NoWork, Options, Task, Work};
+use crate::task::{self, Abort, Error, Job, JobRef, Kind, NoWork, Options, RejectReason, Task, Work};
 
 type Submitted<W> = Result<Task<<W as Work>::Value>, Refused<<W as Work>::Closure>>;
 
@@ -70,6 +70,9 @@ impl Shared {
             }
             let runs_here = is_own_worker || (*pool.settings.get_rejection() == Rejection::CallerRuns && !has_key);
             runs_here.then(|| {
+                if inline::is_too_deep() {
+                    return Err(pool.refuse(job, pool.rejection(RejectReason::TooDeep)));
+                }
                 pool.give_to_caller(job);
                 Ok(true)
             })

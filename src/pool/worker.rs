@@ -23,6 +23,15 @@ per_thread! {
     static EMPLOYER: Cell<Option<(usize, WorkerId)>> = Cell::new(None);
 }
 
+per_thread! {
+    static STACK_SIZE: Cell<Option<usize>> = Cell::new(None);
+}
+
+/// This thread's, if it is a worker whose pool set one.
+pub(super) fn stack_size() -> Option<usize> {
+    STACK_SIZE.try_with(Cell::get).ok()?
+}
+
 pub(super) fn is_worker() -> bool {
     EMPLOYER.try_with(Cell::get).is_ok_and(|employer| employer.is_some())
 }
@@ -56,7 +65,8 @@ struct Worker<'a> {
     spent: Vec<JobRef>,
 }
 
-pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
+pub(super) fn run(pool: &Arc<Shared>, id: WorkerId, stack_size: Option<usize>) {
+    STACK_SIZE.with(|size| size.set(stack_size));
     pool.hooks.thread_started();
     EMPLOYER.with(|employer| employer.set(Some((Arc::as_ptr(pool).addr(), id))));
     let parker = Parker::for_this_thread();

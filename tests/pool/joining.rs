@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Barrier, OnceLock};
 
-use corepool::{Pool, Queue, RejectReason, Rejection, all_of, any_of};
+use corepool::{Error, Pool, Queue, RejectReason, Rejection, all_of, any_of};
 
 use crate::support::*;
 
@@ -102,4 +102,25 @@ fn a_job_hook_may_join_a_job_on_its_own_pool() {
     let pool = POOL.get_or_init(|| pool.build().unwrap());
     assert_eq!(pool.job().name("outer").supply_async(|| 7).or_timeout(PATIENCE).join(), Ok(7));
     assert_eq!(audited.get(), 1);
+}
+
+#[test]
+fn jobs_inside_jobs_are_refused_before_they_overflow_the_stack() {
+    type Start = fn(&Pool, Box<dyn FnOnce() -> (usize, Error) + Send>) -> Result<(usize, Error), Error>;
+    /// The depth that it reached, and why it stopped there.
+    fn descend(pool: Pool, start: Start, depth: usize) -> (usize, Error) {
+        start(&pool.clone(), Box::new(move || descend(pool, start, depth + 1))).unwrap_or_else(|error| (depth, error))
+    }
+    let join: Start = |pool, job| pool.supply_async(job).join();
+    let submit: Start = |pool, job| pool.submit_blocking(job)?.join();
+    for (queue, start) in [(Queue::default(), join), (Queue::handoff(), join), (Queue::handoff(), submit)] {
+        for (stack, levels) in [(None, 256), (Some(64 << 10), 8), (Some(16 << 20), 2048)] {
+            let pool = fixed_pool(1, queue);
+            pool.reconfigure(|s| s.stack_size(stack).rejection(Rejection::CallerRuns)).unwrap();
+            let inner = pool.clone();
+            let (depth, error) = pool.supply_async(move || descend(inner, start, 0)).join().unwrap();
+            assert_eq!((depth, reject_reason(Err::<(), _>(error))), (levels, RejectReason::TooDeep));
+            assert_eq!(settled(&pool).rejected, 1);
+        }
+    }
 }
