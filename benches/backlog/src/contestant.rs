@@ -8,7 +8,7 @@ use corepool::Pool;
 use corepool::backlog::{Backlog, RedisStore, SqliteStore};
 use tokio::sync::Notify;
 
-use crate::workload::{Sms, Workload};
+use crate::workload::{Sms, WORKERS, Workload};
 
 static RUNS: AtomicUsize = AtomicUsize::new(0);
 static ALL_RAN: Notify = Notify::const_new();
@@ -21,12 +21,13 @@ pub async fn time(store: &str, location: &str, workload: Workload) -> Duration {
     };
     let send = move |sms: Sms, _| {
         std::hint::black_box(sms);
+        std::thread::sleep(workload.work);
         if RUNS.fetch_add(1, Relaxed) + 1 == workload.jobs {
             ALL_RAN.notify_one();
         }
         Ok::<_, Infallible>(())
     };
-    let pool = Pool::builder("sms").core(10).max(10).build().unwrap();
+    let pool = Pool::builder("sms").core(WORKERS).max(WORKERS).build().unwrap();
     let backlog = if workload.is_end_to_end { builder.start(&pool, send) } else { builder.producer() }.unwrap();
 
     let producer = backlog.clone();

@@ -1,29 +1,36 @@
 //! The durable backlog beside apalis, on the same stores with every commit synced.
 //!
-//! `cargo run --release --manifest-path benches/backlog/Cargo.toml [FILTER]` runs the rows whose names hold `FILTER`.
-//! It needs `redis-server` on the `PATH` or in `COREPOOL_REDIS`.
+//! `cargo run --release --manifest-path benches/backlog/Cargo.toml [FILTER...]` runs the rows whose names hold every
+//! `FILTER`. It needs `redis-server` on the `PATH` or in `COREPOOL_REDIS`. `COREPOOL_SECONDS` is the length of a run.
 
 mod contestant;
 mod workload;
 
 use std::env;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Instant;
 
 use workload::{WORKLOADS, Workload};
 
 const ROUNDS: usize = 3;
+/// Well within a backlog's default limit, and memory.
+const MAX_JOBS: usize = 5_000_000;
 const HOME: &str = env!("CARGO_MANIFEST_DIR");
 
 fn main() {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    if let [store, location, workload] = &arguments[..] {
-        return println!("{}", contestant::time(store, location, Workload::named(workload)).as_secs_f64());
+    if let [store, location, workload, jobs] = &arguments[..]
+        && jobs.parse::<usize>().is_ok()
+    {
+        return println!("{}", contestant::time(store, location, Workload::parse(workload, jobs)).as_secs_f64());
     }
+    let seconds = env::var("COREPOOL_SECONDS").map_or(1.0, |seconds| seconds.parse().unwrap());
     let (corepool, apalis) = (env::current_exe().unwrap(), build_apalis());
-    println!("Jobs a second: the median of {ROUNDS} runs, and their range.\n");
+    println!("This disk appends to a file and syncs it {} times a second.", syncs_a_second());
+    println!("Jobs a second: the median of {ROUNDS} runs of about {seconds} s, and their range.\n");
     println!(
         "| Workload | corepool | apalis, tuned | Ratio | apalis's fetch size, connections |\n|---|--:|--:|--:|--:|"
     );
@@ -34,14 +41,40 @@ fn main() {
                 continue;
             }
             let trials = tunings(store, workload).map(|tuning| (rate(&apalis, store, workload, &tuning), tuning));
-            let (_, tuning) = trials.max().unwrap();
+            let (their_guess, tuning) = trials.max().unwrap();
+            let our_guess = rate(&corepool, store, workload, &[]);
+            // The first guess includes warming up.
+            let our_guess = rate(&corepool, store, lasting(workload, our_guess, 0.2), &[]);
+            let [our_load, their_load] = [our_guess, their_guess].map(|guess| lasting(workload, guess, seconds));
             // Interleaved, so that a busy moment costs both alike.
-            let round = |_| (rate(&corepool, store, workload, &[]), rate(&apalis, store, workload, &tuning));
+            let round = |_| (rate(&corepool, store, our_load, &[]), rate(&apalis, store, their_load, &tuning));
             let (ours, theirs) = (0..ROUNDS).map(round).unzip();
             let [(ours, our_text), (theirs, their_text)] = [ours, theirs].map(summarise);
             println!("| {row} | {our_text} | {their_text} | {:.1} | {} |", ours / theirs, tuning.join(", "));
         }
     }
+}
+
+/// The workload with as many jobs as take `seconds` at `rate`.
+fn lasting(workload: Workload, rate: u64, seconds: f64) -> Workload {
+    let jobs = ((rate as f64 * seconds) as usize).clamp(1, MAX_JOBS);
+    Workload { jobs: jobs.next_multiple_of(workload.producers * workload.batch), ..workload }
+}
+
+/// Not in the system's temporary directory, which may be in memory.
+fn data_directory() -> tempfile::TempDir {
+    tempfile::tempdir_in(format!("{HOME}/apalis/target")).unwrap()
+}
+
+/// What bounds a caller that waits for each job to be appended to a log.
+fn syncs_a_second() -> u64 {
+    const SYNCS: u32 = 2_000;
+    let data = data_directory();
+    let (mut file, start) = (std::fs::File::create(data.path().join("log")).unwrap(), Instant::now());
+    for _ in 0..SYNCS {
+        file.write_all(&[b'x'; 200]).and_then(|()| file.sync_data()).unwrap();
+    }
+    (f64::from(SYNCS) / start.elapsed().as_secs_f64()) as u64
 }
 
 /// The fetch sizes and numbers of connections to try. apalis's defaults are 10 and 10.
@@ -66,12 +99,12 @@ fn build_apalis() -> PathBuf {
 
 /// Runs a contestant once, in a new process on a new store.
 fn rate(program: &Path, store: &str, workload: Workload, tuning: &[&str]) -> u64 {
-    // Not the system's temporary directory, which may be in memory.
-    let data = tempfile::tempdir_in(format!("{HOME}/apalis/target")).unwrap();
+    let data = data_directory();
     let redis = (store == "redis").then(|| Redis::start(data.path()));
     let location = redis.as_ref().map_or(format!("{}/jobs.db", data.path().display()), |redis| redis.url.clone());
     let mut contestant = Command::new(program);
-    let output = contestant.args([store, &location, workload.name]).args(tuning).stderr(Stdio::inherit()).output();
+    contestant.args([store, &location, workload.name, &workload.jobs.to_string()]).args(tuning);
+    let output = contestant.stderr(Stdio::inherit()).output();
     let seconds: f64 = String::from_utf8(output.unwrap().stdout).unwrap().trim().parse().expect("a contestant failed");
     (workload.jobs as f64 / seconds) as u64
 }

@@ -1,4 +1,4 @@
-//! What both contestants do. Each is a program: `PROGRAM STORE LOCATION WORKLOAD [TUNING...]` prints the seconds taken.
+//! What both contestants do. `PROGRAM STORE LOCATION WORKLOAD JOBS [TUNING...]` prints the seconds that one took.
 
 use std::time::{Duration, Instant};
 
@@ -10,13 +10,13 @@ pub struct Sms {
     pub text: String,
 }
 
-fn sms(number: usize) -> Sms {
-    Sms { to: format!("+1555{number:07}"), text: "Your parcel is on its way and should reach you tomorrow.".into() }
-}
+/// The threads that may be in a handler which blocks.
+pub const WORKERS: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
     pub name: &'static str,
+    /// A multiple of `producers` and `batch`. The table has enough for a first guess at the rate.
     pub jobs: usize,
     /// Tasks that enqueue at once. Each awaits one call before it makes the next.
     pub producers: usize,
@@ -24,19 +24,37 @@ pub struct Workload {
     pub batch: usize,
     /// Whether jobs run meanwhile, and the clock stops only when the last is acknowledged.
     pub is_end_to_end: bool,
+    pub text_bytes: usize,
+    /// How long the handler blocks.
+    pub work: Duration,
 }
 
-pub const WORKLOADS: [Workload; 5] = [
-    Workload { name: "enqueue, 1 caller", jobs: 500, producers: 1, batch: 1, is_end_to_end: false },
-    Workload { name: "enqueue, 64 callers", jobs: 3_200, producers: 64, batch: 1, is_end_to_end: false },
-    Workload { name: "enqueue, batches of 1,000", jobs: 30_000, producers: 1, batch: 1_000, is_end_to_end: false },
-    Workload { name: "end to end, 64 callers", jobs: 3_200, producers: 64, batch: 1, is_end_to_end: true },
-    Workload { name: "end to end, batches of 1,000", jobs: 30_000, producers: 1, batch: 1_000, is_end_to_end: true },
+const fn enqueue(name: &'static str, jobs: usize, producers: usize, batch: usize) -> Workload {
+    Workload { name, jobs, producers, batch, is_end_to_end: false, text_bytes: 56, work: Duration::ZERO }
+}
+
+const fn end_to_end(name: &'static str, jobs: usize, producers: usize, batch: usize) -> Workload {
+    Workload { is_end_to_end: true, ..enqueue(name, jobs, producers, batch) }
+}
+
+pub const WORKLOADS: [Workload; 7] = [
+    enqueue("enqueue, 1 caller", 500, 1, 1),
+    enqueue("enqueue, 64 callers", 3_200, 64, 1),
+    enqueue("enqueue, batches of 1,000", 20_000, 1, 1_000),
+    end_to_end("end to end, 64 callers", 3_200, 64, 1),
+    end_to_end("end to end, batches of 1,000", 20_000, 1, 1_000),
+    Workload { work: Duration::from_millis(1), ..end_to_end("end to end, 1 ms handler", 3_000, 1, 1_000) },
+    Workload { text_bytes: 64 << 10, ..end_to_end("end to end, 64 KiB jobs", 500, 1, 10) },
 ];
 
 impl Workload {
-    pub fn named(name: &str) -> Self {
-        WORKLOADS.into_iter().find(|workload| workload.name == name).expect("no such workload")
+    pub fn parse(name: &str, jobs: &str) -> Self {
+        let workload = WORKLOADS.into_iter().find(|workload| workload.name == name).expect("no such workload");
+        Self { jobs: jobs.parse().unwrap(), ..workload }
+    }
+
+    fn sms(self, number: usize) -> Sms {
+        Sms { to: format!("+1555{number:07}"), text: "x".repeat(self.text_bytes) }
     }
 
     /// Times the producers and then `finish`. `enqueue` must not return before its jobs are durable.
@@ -55,7 +73,7 @@ impl Workload {
             let enqueue = enqueue.clone();
             producers.spawn(async move {
                 for first in (producer * share..(producer + 1) * share).step_by(self.batch) {
-                    enqueue((first..first + self.batch).map(sms).collect()).await;
+                    enqueue((first..first + self.batch).map(|number| self.sms(number)).collect()).await;
                 }
             });
         }

@@ -11,21 +11,28 @@ use apalis::prelude::*;
 use apalis_redis::RedisStorage;
 use apalis_sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions, SqliteStorage};
 use sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
-use workload::{Sms, Workload};
+use tokio::sync::Semaphore;
+use workload::{Sms, WORKERS, Workload};
 
 /// Short enough that an idle worker costs the result next to nothing.
 const POLL: Duration = Duration::from_millis(1);
+
+static THREADS: Semaphore = Semaphore::const_new(WORKERS);
 
 /// A macro, because the bounds of a backend that a worker accepts would be longer than the body.
 macro_rules! time {
     ($workload:expr, $storage:expr) => {{
         let (workload, storage) = ($workload, $storage);
         let left = Arc::new(AtomicUsize::new(workload.jobs));
-        // Async and without a concurrency limit: apalis pays for no hand-over to a thread.
+        // Async and without a concurrency limit: apalis pays for a hand-over to a thread only if the work blocks.
         let send = move |sms: Sms, worker: WorkerContext| {
             let left = left.clone();
             async move {
                 std::hint::black_box(sms);
+                if !workload.work.is_zero() {
+                    let _thread = THREADS.acquire().await?;
+                    tokio::task::spawn_blocking(move || std::thread::sleep(workload.work)).await?;
+                }
                 if left.fetch_sub(1, Relaxed) == 1 {
                     worker.stop()?;
                 }
@@ -101,10 +108,10 @@ async fn on_redis(url: &str, workload: Workload, fetch: usize) -> Duration {
 #[tokio::main]
 async fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [store, location, workload, fetch, connections] = &arguments[..] else {
-        panic!("usage: STORE LOCATION WORKLOAD FETCH CONNECTIONS");
+    let [store, location, workload, jobs, fetch, connections] = &arguments[..] else {
+        panic!("usage: STORE LOCATION WORKLOAD JOBS FETCH CONNECTIONS");
     };
-    let (workload, fetch) = (Workload::named(workload), fetch.parse().unwrap());
+    let (workload, fetch) = (Workload::parse(workload, jobs), fetch.parse().unwrap());
     let time = match store.as_str() {
         "sqlite" => on_sqlite(location, workload, fetch, connections.parse().unwrap()).await,
         _ => on_redis(location, workload, fetch).await,
