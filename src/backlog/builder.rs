@@ -64,6 +64,8 @@ impl<T> Builder<T> {
     }
 
     /// How often a job may fail, panic or crash before it is a dead letter. The default is 5.
+    ///
+    /// A crash may be another job's doing, so it takes none of the retries of a job that goes on to fail.
     pub fn attempts(mut self, attempts: u32) -> Self {
         self.settings.attempts = attempts;
         self
@@ -104,7 +106,8 @@ impl<T> Builder<T> {
 
     /// Lets [`enqueue`](Backlog::enqueue) skip the store while the pool has room and no stored job waits.
     ///
-    /// **A crash loses the jobs that are only in memory.** [`shutdown`](Backlog::shutdown) stores them.
+    /// **A crash loses the jobs that are only in memory.** [`shutdown`](Backlog::shutdown) stores them, and so
+    /// does the end of the runtime.
     pub fn spill(mut self) -> Self {
         self.settings.spill = true;
         self
@@ -129,7 +132,7 @@ impl<T> Builder<T> {
                 Ok(()) => Ending::Done,
                 Err(error) => Ending::Failed(with_causes(&*error.into())),
             },
-            Err(error) => Ending::Undecodable(format!("the job cannot be decoded: {error}")),
+            Err(error) => Ending::Undecodable(without_values(&error)),
         };
         let desk = Arc::new(Desk::new(pool.clone(), &self.settings.name, Box::new(run)));
         runtime.spawn(Arc::clone(&desk).feed());
@@ -173,6 +176,16 @@ impl<T> fmt::Debug for Builder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("settings", &self.settings).finish_non_exhaustive()
     }
+}
+
+/// serde's messages quote the payload, and errors are shown to those who may not see that.
+fn without_values(error: &serde_json::Error) -> String {
+    let cause = match error.to_string() {
+        message if message.starts_with("missing field `") => message,
+        _ if error.is_data() => format!("its JSON does not fit the type at column {}", error.column()),
+        syntax => syntax,
+    };
+    format!("the job cannot be decoded: {cause}")
 }
 
 fn with_causes(error: &(dyn Error + 'static)) -> String {

@@ -1,16 +1,17 @@
 //! The task that claims jobs, keeps their leases, and settles them.
 //!
-//! It makes one store call at a time. Whatever ends during one round shares the next round's commit.
+//! It works in rounds. Whatever ends during one shares the next one's commit.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, thread};
 
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::builder::{Backoff, Settings};
-use super::desk::{Desk, Ending, Source, Work};
+use super::desk::{Desk, Ending, Source, Storing, Work};
 use super::store::{Appended, Claim, Claimed, Limits, NewJob, Store, StoreError, Verdict};
 use super::window::Window;
 
@@ -21,6 +22,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const OUTAGE_BACKOFF: Backoff = Backoff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
 /// Failed rounds after which a shutdown with nothing left running gives up.
 const LAST_TRIES: u32 = 3;
+/// How long a consumer whose runtime is ending waits for the running jobs.
+const GRACE: Duration = Duration::from_secs(5);
 const CRASHED: &str = "its process died, or lost its lease, while it ran alone on its last attempt";
 
 /// Why a shutdown left the store behind, and the payloads that were only in memory.
@@ -48,6 +51,8 @@ pub(super) struct Consumer {
     verdicts: Vec<(Claim, Verdict)>,
     /// Jobs from memory that must reach the store, each with how it ended if it ran.
     unsaved: Vec<(Vec<u8>, Option<Verdict>)>,
+    /// When to try again after they were refused. Until they are stored, no new job may skip the store.
+    save_again: Option<(Instant, Storing)>,
     /// For jobs that failed in memory: the verdict that their first claim gets instead of a run.
     owed: HashMap<u64, Verdict>,
     may_find_work: bool,
@@ -69,6 +74,7 @@ impl Consumer {
             is_isolating: false,
             verdicts: Vec::new(),
             unsaved: Vec::new(),
+            save_again: None,
             owed: HashMap::new(),
             may_find_work: true,
             waiting: JoinSet::new(),
@@ -76,6 +82,10 @@ impl Consumer {
     }
 
     pub(super) async fn run(mut self) -> Result<(), Unsaved> {
+        self.serve().await
+    }
+
+    async fn serve(&mut self) -> Result<(), Unsaved> {
         let (mut failures, mut last_tries) = (0_u32, 0);
         loop {
             let is_closed = self.desk.is_closed();
@@ -84,7 +94,7 @@ impl Consumer {
             }
             let is_quiet = self.collect();
             let is_last_round = is_closed && is_quiet;
-            let mut outcome = self.round(is_closed, is_quiet).await;
+            let mut outcome = if is_closed { self.closing_round().await } else { self.round(is_quiet).await };
             if outcome.is_ok() {
                 if self.held.is_empty() {
                     self.desk.idle.notify_waiters();
@@ -105,6 +115,8 @@ impl Consumer {
                     last_tries += u32::from(is_last_round);
                     if last_tries == LAST_TRIES {
                         tracing::error!(backlog, %error, unstored = self.unsaved.len(), "stopped without the store");
+                        self.held.clear();
+                        self.desk.left_memory(self.unsaved.len());
                         return Err((error, self.unsaved.drain(..).map(|(payload, _)| payload).collect()));
                     }
                     if failures == 0 {
@@ -117,22 +129,34 @@ impl Consumer {
         }
     }
 
-    async fn round(&mut self, is_closed: bool, is_quiet: bool) -> Result<(), StoreError> {
-        // A store too full for one of these may still take the others, and settling makes room.
-        [self.settle().await, self.renew().await, self.save().await].into_iter().collect::<Result<(), _>>()?;
-        if is_closed {
-            return Ok(());
+    async fn round(&mut self, is_quiet: bool) -> Result<(), StoreError> {
+        // Only acknowledgements may travel beside a claim, which could otherwise find this consumer's own jobs.
+        if self.is_renewal_due() || self.verdicts.iter().any(|(_, verdict)| *verdict != Verdict::Acknowledge) {
+            // A store too full for one of these may still take the other, and settling makes room.
+            self.settle().await.and(self.renew().await)?;
+        }
+        // A store that refuses these must still be drained: that may be what makes room for them.
+        if self.save_again.as_ref().is_none_or(|(at, _)| *at <= Instant::now())
+            && let Err(error) = self.save().await
+        {
+            if self.save_again.is_none() {
+                let backlog = &*self.settings.name;
+                tracing::warn!(backlog, %error, "jobs that failed in memory cannot be stored; trying until they are");
+            }
+            self.save_again = Some((Instant::now() + OUTAGE_BACKOFF.longest, self.desk.storing()));
         }
         self.is_isolating &= !is_quiet;
         let is_quiet = is_quiet && !self.lined_up.is_empty();
-        if self.may_find_work && self.room() > 0 {
-            self.claim().await?;
-        }
+        self.settle_and_claim().await?;
         self.dispatch(is_quiet).await
     }
 
+    async fn closing_round(&mut self) -> Result<(), StoreError> {
+        self.settle().await.and(self.renew().await).and(self.save().await)
+    }
+
     async fn next_event(&mut self, is_closed: bool) -> Result<(), StoreError> {
-        let is_hungry = !is_closed && self.room() > 0;
+        let is_hungry = !is_closed && self.room(&[]).is_some();
         if !self.verdicts.is_empty() || (is_hungry && self.may_find_work) {
             tokio::task::yield_now().await;
             return Ok(());
@@ -141,6 +165,7 @@ impl Consumer {
             let store = Arc::clone(&self.store);
             self.waiting.spawn(async move { store.wait(LONGEST_WAIT).await });
         }
+        let save_at = self.save_again.as_ref().map(|(at, _)| *at);
         tokio::select! {
             Some(woken) = self.waiting.join_next() => {
                 self.may_find_work = true;
@@ -148,15 +173,21 @@ impl Consumer {
             }
             () = self.desk.wake_consumer.notified() => {}
             () = sleep_until(self.renew_at), if !self.held.is_empty() => {}
+            () = sleep_until(save_at.unwrap_or(self.renew_at)), if save_at.is_some() => {}
         }
         Ok(())
     }
 
-    fn room(&self) -> usize {
-        if self.is_isolating || !self.lined_up.is_empty() || self.held_bytes >= MAX_HELD_BYTES {
-            return 0;
+    /// How many jobs and bytes may be claimed in place of those that are `leaving`.
+    fn room(&self, leaving: &[(Claim, Verdict)]) -> Option<(usize, usize)> {
+        if self.is_isolating || !self.lined_up.is_empty() {
+            return None;
         }
-        self.window.size(self.desk.pool.settings().get_max()).saturating_sub(self.held.len())
+        let freed: usize = leaving.iter().filter_map(|(claim, _)| Some(self.held.get(&claim.id)?.bytes)).sum();
+        let window = self.window.size(self.desk.pool.settings().get_max());
+        let jobs = (window + leaving.len()).saturating_sub(self.held.len());
+        let bytes = (MAX_HELD_BYTES + freed).saturating_sub(self.held_bytes);
+        (jobs > 0 && bytes > 0).then_some((jobs, bytes))
     }
 
     /// Gives up every job that has not started.
@@ -184,23 +215,23 @@ impl Consumer {
         is_quiet
     }
 
-    fn judge(&self, &Work { source, attempt, .. }: &Work, ending: Ending) -> Verdict {
+    fn judge(&self, &Work { source, attempt, failures, .. }: &Work, ending: Ending) -> Verdict {
         let backlog = &*self.settings.name;
         let id = if let Source::Store(claim) = source { Some(claim.id) } else { None };
         let bury = |error: String| Verdict::Bury(error.chars().take(MAX_ERROR_CHARS).collect());
         match ending {
             Ending::Done => Verdict::Acknowledge,
-            Ending::Failed(error) if attempt < self.settings.attempts => {
+            // Not by `attempt`: the crashes in that may have been another job's doing.
+            Ending::Failed(error) if failures + 1 < self.settings.attempts => {
                 tracing::warn!(backlog, id, attempt, error, "a job failed, and will be tried again");
-                Verdict::Retry(self.settings.backoff.after(attempt))
+                Verdict::Retry(self.settings.backoff.after(failures + 1))
             }
             Ending::Failed(error) => {
                 tracing::error!(backlog, id, attempt, error, "a job failed, and is now a dead letter");
                 bury(error)
             }
             Ending::Undecodable(error) => {
-                // The error may quote the payload, so it stays out of the log.
-                tracing::error!(backlog, id, "a job cannot be decoded, and is now a dead letter");
+                tracing::error!(backlog, id, error, "a job is now a dead letter");
                 bury(error)
             }
         }
@@ -222,26 +253,43 @@ impl Consumer {
         }
     }
 
-    async fn settle(&mut self) -> Result<(), StoreError> {
+    /// The verdicts under their current claims. In the order of their ids, a store can treat neighbours as one.
+    fn outgoing(&self) -> Vec<(Claim, Verdict)> {
         let with_current = |(first, verdict): &(Claim, Verdict)| Some((self.current(*first)?, verdict.clone()));
-        let verdicts: Vec<_> = self.verdicts.iter().filter_map(with_current).collect();
-        let ids: Vec<_> = verdicts.iter().map(|(claim, _)| claim.id).collect();
+        let mut verdicts: Vec<_> = self.verdicts.iter().filter_map(with_current).collect();
+        verdicts.sort_by_key(|(claim, _)| claim.id);
+        verdicts
+    }
+
+    async fn send(&self, verdicts: &[(Claim, Verdict)]) -> Result<(), StoreError> {
         if !verdicts.is_empty() {
-            let stale = self.store.settle(verdicts).await?;
-            self.report_lost(&stale);
+            self.report_lost(&self.store.settle(verdicts.to_vec()).await?);
         }
-        ids.into_iter().for_each(|id| self.forget(id));
-        self.verdicts.clear();
         Ok(())
     }
 
+    fn forget_settled(&mut self, verdicts: &[(Claim, Verdict)]) {
+        verdicts.iter().for_each(|(claim, _)| self.forget(claim.id));
+        self.verdicts.clear();
+    }
+
+    async fn settle(&mut self) -> Result<(), StoreError> {
+        let verdicts = self.outgoing();
+        self.send(&verdicts).await.map(|()| self.forget_settled(&verdicts))
+    }
+
+    fn is_renewal_due(&self) -> bool {
+        !self.held.is_empty() && self.renew_at <= Instant::now()
+    }
+
     async fn renew(&mut self) -> Result<(), StoreError> {
-        let now = Instant::now();
-        if self.held.is_empty() || now < self.renew_at {
+        if !self.is_renewal_due() {
             return Ok(());
         }
-        let stale =
-            self.store.renew(self.held.values().map(|held| held.current).collect(), self.settings.lease).await?;
+        let now = Instant::now();
+        let mut claims: Vec<_> = self.held.values().map(|held| held.current).collect();
+        claims.sort_unstable_by_key(|claim| claim.id);
+        let stale = self.store.renew(claims, self.settings.lease).await?;
         self.renew_at = now + self.settings.lease / 3;
         if !stale.is_empty() {
             self.report_lost(&stale);
@@ -258,11 +306,11 @@ impl Consumer {
         if self.unsaved.is_empty() {
             return Ok(());
         }
-        // This also keeps new jobs out of memory for as long as saving fails.
         let _storing = self.desk.storing();
         let jobs = self.unsaved.iter().map(|(payload, _)| NewJob { payload: payload.clone(), key: None }).collect();
         // They were accepted already, so the limit cannot turn them away.
         let appended = self.store.append(jobs, Limits { max_jobs: u64::MAX, ..self.settings.limits }).await?;
+        self.save_again = None;
         self.desk.left_memory(self.unsaved.len());
         for ((_, verdict), appended) in self.unsaved.drain(..).zip(appended) {
             if let (Some(verdict), Appended::Stored(id)) = (verdict, appended) {
@@ -273,12 +321,24 @@ impl Consumer {
         Ok(())
     }
 
-    async fn claim(&mut self) -> Result<(), StoreError> {
-        let appends_ended = self.desk.appends_ended();
+    /// Makes both calls at once, so that they can share a round trip and a sync.
+    async fn settle_and_claim(&mut self) -> Result<(), StoreError> {
+        let verdicts = self.outgoing();
+        let Some((jobs, bytes)) = self.room(&verdicts).filter(|_| self.may_find_work) else {
+            return self.settle().await;
+        };
+        let (appends_ended, start) = (self.desk.appends_ended(), Instant::now());
+        let (settled, claimed) =
+            tokio::join!(biased; self.send(&verdicts), self.store.claim(jobs, bytes, self.settings.lease));
+        let settled = settled.map(|()| self.forget_settled(&verdicts));
         if self.held.is_empty() {
-            self.renew_at = Instant::now() + self.settings.lease / 3;
+            self.renew_at = start + self.settings.lease / 3;
         }
-        let jobs = self.store.claim(self.room(), MAX_HELD_BYTES - self.held_bytes, self.settings.lease).await?;
+        self.line_up(claimed?, appends_ended);
+        settled
+    }
+
+    fn line_up(&mut self, jobs: Vec<Claimed>, appends_ended: u64) {
         self.may_find_work = !jobs.is_empty();
         self.desk.set_caught_up(jobs.is_empty().then_some(appends_ended));
         if jobs.is_empty() {
@@ -307,10 +367,9 @@ impl Consumer {
             // The next round finds out whether the desk is quiet.
             self.desk.wake_consumer.notify_one();
         }
-        Ok(())
     }
 
-    /// A crash costs every claimed job an attempt, and does not say which job caused it.
+    /// A crash counts as an attempt of every claimed job, and does not say which job caused it.
     fn is_suspect(&self, job: &Claimed) -> bool {
         job.lapsed && job.attempt >= self.settings.attempts
     }
@@ -334,22 +393,49 @@ impl Consumer {
             }
             (count, self.is_isolating) = (1, true);
         }
-        let work = |job: Claimed| Work { source: Source::Store(job.claim), attempt: job.attempt, payload: job.payload };
+        let work = |Claimed { claim, attempt, failures, payload, .. }| Work {
+            source: Source::Store(claim),
+            attempt,
+            failures,
+            payload,
+        };
         if count > 0 {
             self.desk.push(self.lined_up.drain(..count).map(work));
         }
         Ok(())
     }
+
+    /// Shuts down on a runtime of its own. Failures are logged, since nobody is left to tell.
+    fn outlive_the_runtime(&mut self) -> io::Result<()> {
+        self.waiting = JoinSet::new();
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            if timeout(GRACE, self.serve()).await.is_ok() {
+                return Ok(());
+            }
+            // The process may exit before these end. Like the stored jobs that still run, they will run again.
+            let running = self.desk.running_from_memory();
+            self.collect();
+            self.unsaved.extend(running.into_iter().map(|payload| (payload, None)));
+            self.save().await.and(self.settle().await).map_err(io::Error::other)
+        })
+    }
 }
 
-/// If the runtime ends first, stored jobs that start later could never be acknowledged.
+/// A runtime that ends drops its tasks. That must not lose the jobs in memory, or rerun those that have ended.
 impl Drop for Consumer {
     fn drop(&mut self) {
-        if !self.unsaved.is_empty() {
-            let backlog = &*self.settings.name;
-            tracing::error!(backlog, jobs = self.unsaved.len(), "the runtime ended before jobs in memory were stored");
-        }
         self.desk.close();
-        self.desk.withdraw(|source| matches!(source, Source::Store(_)));
+        if self.held.is_empty() && self.desk.in_memory() == 0 {
+            return;
+        }
+        // No runtime can run on a thread that is inside another.
+        let outcome = thread::scope(|scope| {
+            let thread = thread::Builder::new().spawn_scoped(scope, || self.outlive_the_runtime())?;
+            thread.join().unwrap_or_else(|_| Err(io::Error::other("the store panicked")))
+        });
+        if let Err(error) = outcome {
+            let backlog = &*self.settings.name;
+            tracing::error!(backlog, %error, unstored = self.unsaved.len(), "stopped without the store");
+        }
     }
 }

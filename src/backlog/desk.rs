@@ -4,7 +4,7 @@
 //! So jobs start in order, a job can be taken back until it starts, and a ticket that the pool drops
 //! loses nothing.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -24,6 +24,7 @@ type Handler = Box<dyn Fn(&[u8], Delivery) -> Ending + Send + Sync>;
 pub(super) struct Work {
     pub(super) source: Source,
     pub(super) attempt: u32,
+    pub(super) failures: u32,
     pub(super) payload: Vec<u8>,
 }
 
@@ -58,6 +59,8 @@ struct State {
     /// Tickets that are neither used nor dropped.
     tickets: usize,
     running: usize,
+    /// Copies of their payloads, by serial number, in case the runtime ends first.
+    running_from_memory: BTreeMap<u64, Vec<u8>>,
     ended: Vec<(Work, Ending)>,
     is_closed: bool,
     /// Jobs that skipped the store, and have neither succeeded nor reached it since.
@@ -119,7 +122,7 @@ impl Desk {
             state.in_memory += 1;
             state.last_serial += 1;
             let source = Source::Memory(state.last_serial);
-            state.ready.push_back(Work { source, attempt: 1, payload });
+            state.ready.push_back(Work { source, attempt: 1, failures: 0, payload });
             (source, Ticket::issue(self, &mut state))
         };
         let Err(_refused) = self.job().submit_timeout(|| ticket.run(), Duration::ZERO).await else { return Ok(()) };
@@ -143,6 +146,11 @@ impl Desk {
     pub(super) fn collect(&self) -> (Vec<(Work, Ending)>, bool) {
         let mut state = self.state();
         (mem::take(&mut state.ended), state.ready.is_empty() && state.running == 0)
+    }
+
+    /// The payloads of the running jobs that the store knows nothing of.
+    pub(super) fn running_from_memory(&self) -> Vec<Vec<u8>> {
+        self.state().running_from_memory.values().cloned().collect()
     }
 
     pub(super) fn close(&self) {
@@ -207,6 +215,9 @@ impl Ticket {
             state.tickets -= 1;
             let Some(work) = state.ready.pop_front() else { return };
             state.running += 1;
+            if let Source::Memory(serial) = work.source {
+                state.running_from_memory.insert(serial, work.payload.clone());
+            }
             work
         };
         let id = match work.source {
@@ -223,6 +234,9 @@ impl Ticket {
         };
         let mut state = desk.state();
         state.running -= 1;
+        if let Source::Memory(serial) = work.source {
+            state.running_from_memory.remove(&serial);
+        }
         state.ended.push((work, ending));
         drop(state);
         desk.wake_consumer.notify_one();

@@ -69,7 +69,8 @@ pub enum Receipt {
 pub struct Delivery {
     /// The job's id, the same at every attempt. A job that runs from memory has none.
     pub id: Option<u64>,
-    /// Counts from 1. A crash while the job was claimed counts, even if it had not started.
+    /// Counts from 1. A crash while the job was claimed counts, even if it had not started, so this can pass
+    /// [`Builder::attempts`].
     pub attempt: u32,
 }
 
@@ -147,7 +148,8 @@ impl<T> Backlog<T> {
     /// Stops running jobs: leaves those that have not started in the store, those from memory included,
     /// then waits for those that have and settles them. Later enqueues are still stored.
     ///
-    /// Call it before the runtime ends. If this future is dropped, the shutdown goes on.
+    /// If this future is dropped, the shutdown goes on. The end of the runtime shuts the backlog down too, but
+    /// waits only five seconds for running jobs, and can only log an error.
     ///
     /// # Errors
     ///

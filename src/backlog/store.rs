@@ -17,6 +17,8 @@ use async_trait::async_trait;
 /// may not have taken effect, unless the error says which, and a later call must work again once
 /// the cause is gone. No call but `wait` may hang. Calls run concurrently, and any may be dropped
 /// midway. Times are read from the store's clock.
+///
+/// When a consumer's runtime ends before it has shut down, its last calls come from another runtime.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Adds all of `jobs` or none, and says what became of each, in order.
@@ -146,6 +148,8 @@ pub struct Claimed {
     pub payload: Vec<u8>,
     /// How often it has been claimed, this time included, less the times it was released.
     pub attempt: u32,
+    /// How often it has had the verdict [`Verdict::Retry`].
+    pub failures: u32,
     /// Whether this claim took over from one whose lease ended, as after a crash.
     pub lapsed: bool,
     /// Whether it bears the mark of [`Verdict::Isolate`].
@@ -157,7 +161,7 @@ pub struct Claimed {
 pub enum Verdict {
     /// It is done: delete it.
     Acknowledge,
-    /// It failed: make it claimable, under the same id, after this delay.
+    /// It failed: count that, and make it claimable, under the same id, after this delay.
     Retry(Duration),
     /// Make it a dead letter, under the same id, with this error.
     Bury(String),

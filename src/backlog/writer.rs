@@ -34,10 +34,12 @@ impl Writer {
     pub(super) fn spawn(runtime: &Handle, store: Arc<dyn Store>, limits: Limits) -> Self {
         let (sender, mut requests) = mpsc::channel(GROUP_JOBS);
         runtime.spawn(async move {
+            let mut last_group = 0;
             while let Some(first) = requests.recv().await {
-                // Callers that the last commit woke are about to enqueue again.
-                tokio::task::yield_now().await;
-                commit(&*store, gather(first, &mut requests), limits).await;
+                await_company(&requests, last_group).await;
+                let group = gather(first, &mut requests);
+                last_group = group.len();
+                commit(&*store, group, limits).await;
             }
         });
         Self(sender)
@@ -50,13 +52,27 @@ impl Writer {
     }
 }
 
+/// The callers that the last commit woke are likely to enqueue again. This lets them, for as long as they keep coming.
+async fn await_company(requests: &mpsc::Receiver<Request>, last_group: usize) {
+    while requests.len() + 1 < last_group {
+        let before = requests.len();
+        tokio::task::yield_now().await;
+        if requests.len() == before {
+            return;
+        }
+    }
+}
+
 fn gather(first: Request, requests: &mut mpsc::Receiver<Request>) -> Vec<Request> {
     let (mut group, mut jobs, mut bytes) = (Vec::new(), 0, 0);
     let mut next = Some(first);
     while let Some(request) = next {
-        jobs += request.jobs.len();
-        bytes += request.jobs.iter().map(|job| job.payload.len()).sum::<usize>();
-        group.push(request);
+        // Callers that time out and try again would otherwise bury a slow store under copies.
+        if !request.reply.is_closed() {
+            jobs += request.jobs.len();
+            bytes += request.jobs.iter().map(|job| job.payload.len()).sum::<usize>();
+            group.push(request);
+        }
         next = if jobs < GROUP_JOBS && bytes < GROUP_BYTES { requests.try_recv().ok() } else { None };
     }
     group
@@ -78,8 +94,14 @@ async fn commit(store: &dyn Store, group: Vec<Request>, limits: Limits) {
             Err(error) => return group.into_iter().for_each(|request| request.answer(Err(error.clone()))),
         }
     }
+    let mut outage = None;
     for mut request in group {
-        let answer = store.append(std::mem::take(&mut request.jobs), limits).await;
+        // Each call to a store that has stopped answering would take a whole timeout.
+        let answer = match outage.clone() {
+            Some(error) => Err(error),
+            None => store.append(std::mem::take(&mut request.jobs), limits).await,
+        };
+        outage = answer.as_ref().err().filter(|error| !matches!(error, StoreError::Full)).cloned();
         request.answer(answer);
     }
 }

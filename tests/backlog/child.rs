@@ -12,9 +12,10 @@ use corepool::backlog::{Backlog, Builder, Delivery, Receipt, Store};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{ChildStdout, Command};
+use tokio::time::timeout;
 
 use crate::place::{self, Place};
-use crate::support::{fixed_pool, ms};
+use crate::support::{HOUR, PATIENCE, fixed_pool, ms};
 
 pub const WORKERS: usize = 5;
 pub const LEASE: Duration = Duration::from_secs(2);
@@ -30,6 +31,12 @@ pub enum Role {
     AbortAt(u64),
     /// Drains the backlog, and reports its memory after each so many jobs.
     Measure { every: u64 },
+    /// Enqueues a job, claims it for an hour, and exits.
+    Abandon,
+    /// Enqueues this many batches of ten, and drains the backlog.
+    Share { batches: usize },
+    /// Runs a test under a limit on file size, which would bind every other test in its process.
+    FillTheDisk,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -86,6 +93,13 @@ impl Child {
             events.push(event);
         }
         (events, self.process.wait().await.unwrap().code())
+    }
+
+    /// Plays a role that ends by itself, and returns its reports.
+    pub async fn run(place: &Place, role: Role) -> Vec<Event> {
+        let (events, code) = timeout(6 * PATIENCE, Self::spawn(place, role).finish()).await.expect("the child hangs");
+        assert_eq!(code, Some(0));
+        events
     }
 
     /// Sends SIGKILL, and returns the reports not yet read.
@@ -170,6 +184,19 @@ async fn play_a_role() {
             backlog.drained().await;
             backlog.shutdown().await.unwrap();
         }
+        Role::Abandon => {
+            crate::conformance::append(&*store, 1).await;
+            assert_eq!(store.claim(1, 9, HOUR).await.unwrap().len(), 1);
+        }
+        Role::Share { batches } => {
+            let backlog = Backlog::builder("sms", store).start(&pool, reporting(|_| ())).unwrap();
+            for _batch in 0..batches {
+                backlog.enqueue_all(vec![0; 10]).await.unwrap();
+            }
+            backlog.drained().await;
+            backlog.shutdown().await.unwrap();
+        }
+        Role::FillTheDisk => crate::sqlite_store::fill_the_disk(store).await,
         Role::Measure { every } => {
             static TALLY: std::sync::Mutex<(u64, u64)> = std::sync::Mutex::new((0, 0));
             let count = move |_: String, delivery: Delivery| {

@@ -168,7 +168,7 @@ async fn a_lapsed_claim_is_good_until_it_is_taken_over(place: Place) {
     assert_eq!(counts(store).await.claimed, 0);
 
     let new = only(claim(rival, 1, HOUR).await);
-    assert_eq!((new.claim.id, new.attempt, new.lapsed), (1, 2, true));
+    assert_eq!((new.claim.id, new.attempt, new.failures, new.lapsed), (1, 2, 0, true));
     assert_eq!(store.renew(vec![old[0].claim, old[1].claim], HOUR).await.unwrap(), [old[0].claim]);
     for verdict in [Acknowledge, Retry(LAPSED), Bury("late".into()), Release, Isolate] {
         assert_eq!(store.settle(vec![(old[0].claim, verdict)]).await.unwrap(), [old[0].claim]);
@@ -228,7 +228,7 @@ async fn a_retry_waits_out_its_delay(place: Place) {
     settle(&*store, &held[1..], Retry(ms(300))).await;
 
     let retried = next_job(store.clone()).await;
-    assert_eq!((retried.claim.id, retried.attempt, retried.lapsed), (2, 2, false));
+    assert_eq!((retried.claim.id, retried.attempt, retried.failures, retried.lapsed), (2, 2, 1, false));
     // Stores count whole milliseconds.
     assert!(start.elapsed() >= ms(298));
     let age = store.status().await.unwrap().age;

@@ -23,6 +23,8 @@ on_both_stores!(
     limits_hand_the_job_back,
     an_outage_gives_errors_and_then_work_resumes,
     jobs_claimed_beside_a_crash_run_alone_and_are_not_buried,
+    jobs_claimed_beside_crashes_keep_their_retries,
+    enqueues_given_up_before_their_commit_are_not_stored,
     a_job_whose_claim_was_lost_does_not_start,
     a_pool_that_sheds_or_stops_loses_no_job,
     bad_settings_are_errors,
@@ -57,7 +59,7 @@ pub fn one_worker() -> Pool {
     fixed_pool(1, Queue::bounded(2))
 }
 
-async fn fill(place: &Place, jobs: impl IntoIterator<Item = u32>) {
+pub async fn fill(place: &Place, jobs: impl IntoIterator<Item = u32>) {
     builder(place.open().await).producer().unwrap().enqueue_all(jobs.into_iter().collect()).await.unwrap();
 }
 
@@ -144,10 +146,10 @@ async fn failures_back_off_and_end_as_dead_letters(place: Place) {
     let times = |job| Vec::from_iter(runs.entries().into_iter().filter(|run| run.0 == job).map(|run| run.1));
     assert_eq!([1, 2, 3].map(|job| times(job).len()), [2, 3, 3]);
     assert!(times(2)[1] - times(2)[0] >= ms(39) && times(2)[2] - times(2)[1] >= ms(79));
-    let letters = backlog.store().dead_letters(0, 9).await.unwrap();
+    let letters = backlog.monitor().dead_letters(0, 9).await.unwrap();
     let told: Vec<_> = letters.iter().map(|it| (it.id, it.attempts, &*it.error)).collect();
     assert_eq!(told[..2], [(2, 3, "unreachable"), (3, 3, "the job panicked: no gateway")]);
-    assert!(matches!(told[2..], [(4, 1, error)] if error.starts_with("the job cannot be decoded")), "{told:?}");
+    assert_eq!(told[2..], [(4, 1, "the job cannot be decoded: its JSON does not fit the type at column 6")]);
     eventually_async("the pool counts the panics", || pool.stats().panicked == 3).await;
 }
 
@@ -218,6 +220,37 @@ async fn jobs_claimed_beside_a_crash_run_alone_and_are_not_buried(place: Place) 
     assert_eq!((started.entries(), overlapped.entries()), (vec![2, 3, 4, 5, 6], vec![]));
     let letters = backlog.store().dead_letters(0, 9).await.unwrap();
     assert_eq!(Vec::from_iter(letters.iter().map(|letter| letter.id)), [1]);
+}
+
+async fn jobs_claimed_beside_crashes_keep_their_retries(place: Place) {
+    fill(&place, [1]).await;
+    let store = place.open().await;
+    for _crash in 0..3 {
+        store.claim(1, usize::MAX, Duration::ZERO).await.unwrap();
+    }
+    let attempts = Journal::new();
+    let journal = attempts.clone();
+    let fail = move |_, delivery: Delivery| {
+        journal.push(delivery.attempt);
+        Err("unreachable")
+    };
+    let backlog = builder(store).attempts(3).backoff(ms(1), ms(1)).start(&one_worker(), fail).unwrap();
+    backlog.drained().await;
+    assert_eq!((attempts.entries(), backlog.status().await.unwrap().dead), (vec![4, 5, 6], 1));
+}
+
+async fn enqueues_given_up_before_their_commit_are_not_stored(place: Place) {
+    let store = Switch::around(place.open().await);
+    let backlog = builder(Arc::clone(&store)).producer().unwrap();
+    let slow_commit = store.hold_appends().await;
+    let mut first = Box::pin(backlog.enqueue(1));
+    assert!(futures::poll!(&mut first).is_pending());
+    eventually_async("the commit begins", || store.appends.get() == 1).await;
+    for _impatient_try in 0..10 {
+        assert!(futures::poll!(Box::pin(backlog.enqueue(2))).is_pending());
+    }
+    drop(slow_commit);
+    assert_eq!((first.await.unwrap(), backlog.enqueue(2).await.unwrap()), (Receipt::Stored(1), Receipt::Stored(2)));
 }
 
 async fn a_job_whose_claim_was_lost_does_not_start(place: Place) {

@@ -1,19 +1,17 @@
 //! A real redis-server of the test's own, on loopback.
-//!
-//! To run over TLS, set `COREPOOL_REDIS_TLS` to a directory with `ca.pem`, and `cert.pem` and `key.pem` for 127.0.0.1.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use corepool::backlog::{RedisStore, RedisStoreBuilder};
-use redis::{ClientTlsConfig, FromRedisValue, TlsCertificates};
+use redis::FromRedisValue;
 
 use crate::support::{PATIENCE, eventually_ok};
 
 pub struct RedisServer {
     process: Option<Child>,
     pub port: u16,
+    port_setting: &'static str,
     /// Added to the safe settings, at every start.
     pub settings: Vec<String>,
     data: tempfile::TempDir,
@@ -21,8 +19,17 @@ pub struct RedisServer {
 
 impl RedisServer {
     pub fn start(settings: &[&str]) -> Self {
+        Self::start_on("--port", settings)
+    }
+
+    /// Listens for TLS alone. The settings must name its certificates.
+    pub fn start_with_tls(settings: &[&str]) -> Self {
+        Self::start_on("--tls-port", settings)
+    }
+
+    fn start_on(port_setting: &'static str, settings: &[&str]) -> Self {
         let settings = settings.iter().map(|word| word.to_string()).collect();
-        let mut server = Self { process: None, port: 0, settings, data: tempfile::tempdir().unwrap() };
+        let mut server = Self { process: None, port: 0, port_setting, settings, data: tempfile::tempdir().unwrap() };
         for _attempt in 0..20 {
             // Below the ports that the OS hands out, so that no client takes it during a restart.
             // A cluster node also listens 10,000 higher.
@@ -54,14 +61,7 @@ impl RedisServer {
         let mut command = Command::new(program);
         command.current_dir(&self.data).stdout(File::create(self.data.path().join("log")).unwrap());
         command.args(["--bind", "127.0.0.1", "--save", "", "--appendonly", "yes", "--appendfsync", "always"]);
-        if let Some(tls) = tls_directory() {
-            command.args(["--port", "0", "--tls-cluster", "yes", "--tls-port", &self.port.to_string()]);
-            for (setting, file) in [("ca-cert", "ca.pem"), ("cert", "cert.pem"), ("key", "key.pem")] {
-                command.arg(format!("--tls-{setting}-file")).arg(tls.join(file));
-            }
-        } else {
-            command.args(["--port", &self.port.to_string()]);
-        }
+        command.args(["--port", "0", self.port_setting, &self.port.to_string()]);
         self.process = Some(command.args(&self.settings).spawn().expect("redis-server cannot be run"));
         eventually_ok(|| match self.process.as_mut().unwrap().try_wait().unwrap() {
             Some(_) => Ok(false),
@@ -75,21 +75,13 @@ impl RedisServer {
     }
 
     pub fn url(&self) -> String {
-        format!("redis{}://127.0.0.1:{}", if tls_directory().is_some() { "s" } else { "" }, self.port)
+        format!("redis://127.0.0.1:{}", self.port)
     }
 
     /// A command that does not go through the code under test.
     #[track_caller]
     pub fn command<T: FromRedisValue>(&self, words: &[&str]) -> T {
-        let client = match tls_directory() {
-            None => redis::Client::open(self.url()),
-            Some(tls) => {
-                let (client_cert, client_key) = (read(&tls, "cert.pem"), read(&tls, "key.pem"));
-                let client_tls = Some(ClientTlsConfig { client_cert, client_key });
-                let root_cert = Some(read(&tls, "ca.pem"));
-                redis::Client::build_with_tls(self.url(), TlsCertificates { client_tls, root_cert })
-            }
-        };
+        let client = redis::Client::open(self.url());
         redis::cmd(words[0]).arg(&words[1..]).query(&mut client.unwrap().get_connection().unwrap()).unwrap()
     }
 }
@@ -102,15 +94,5 @@ impl Drop for RedisServer {
 
 /// The options that reach the backlog `sms` on a test's server.
 pub fn store_at(url: &str) -> RedisStoreBuilder {
-    let builder = RedisStore::builder(url, "sms").timeout(PATIENCE);
-    let Some(tls) = tls_directory() else { return builder };
-    builder.root_certificates(read(&tls, "ca.pem")).client_certificate(read(&tls, "cert.pem"), read(&tls, "key.pem"))
-}
-
-fn tls_directory() -> Option<PathBuf> {
-    std::env::var_os("COREPOOL_REDIS_TLS").map(PathBuf::from)
-}
-
-fn read(directory: &Path, file: &str) -> Vec<u8> {
-    fs::read(directory.join(file)).unwrap()
+    RedisStore::builder(url, "sms").timeout(PATIENCE)
 }

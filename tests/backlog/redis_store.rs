@@ -105,10 +105,13 @@ async fn a_connection_closed_while_idle_costs_no_error() {
 async fn at_maxmemory_appends_fail_whole_and_draining_goes_on() {
     let server = RedisServer::start(&[]);
     let store = &open(&server).await;
-    append(store, 3).await;
+    store.append(vec![keyed("old"), job(""), job("")], ROOMY).await.unwrap();
     server.command::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
-    let error = store.append(vec![keyed("a"), job("b")], ROOMY).await.unwrap_err();
-    assert!(matches!(error, StoreError::Unavailable(_)) && error.to_string().contains("maxmemory"), "{error}");
+    let is_refused = async |limits| {
+        let error = store.append(vec![keyed("a"), job("b")], limits).await.unwrap_err();
+        assert!(matches!(error, StoreError::Unavailable(_)) && error.to_string().contains("maxmemory"), "{error}");
+    };
+    is_refused(ROOMY).await;
 
     let held = claim(store, 9, HOUR).await;
     assert_eq!(ids(&held), [1, 2, 3]);
@@ -116,6 +119,8 @@ async fn at_maxmemory_appends_fail_whole_and_draining_goes_on() {
     settle(store, &held[..1], Bury("no".into())).await;
     settle(store, &held[1..], Acknowledge).await;
     assert_eq!(store.purge_dead(vec![1]).await.unwrap(), 1);
+    is_refused(Limits { key_retention: Duration::ZERO, ..ROOMY }).await;
+    assert!(!server.command::<bool>(&["EXISTS", "corepool:{sms}:keys"]), "old keys may be what fills the memory");
     server.command::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
     assert_eq!(store.append(vec![keyed("a")], ROOMY).await.unwrap(), [Stored(4)]);
 }
@@ -139,15 +144,38 @@ async fn finished_jobs_and_old_keys_leave_nothing_behind() {
 }
 
 #[tokio::test]
+async fn a_slow_job_keeps_only_its_own_entry() {
+    let server = RedisServer::start(&[]);
+    let store = &open(&server).await;
+    append(store, 1_000).await;
+    for _alone in 0..1_100 {
+        append(store, 1).await;
+    }
+    let mut held = claim(store, usize::MAX, HOUR).await;
+    let slow = held.remove(500);
+    settle(store, &held, Acknowledge).await;
+    assert_eq!(server.command::<u64>(&["XLEN", JOBS]), 1);
+    settle(store, &[slow], Acknowledge).await;
+    assert_eq!(server.command::<u64>(&["XLEN", JOBS]), 0);
+}
+
+#[tokio::test]
 async fn work_goes_on_after_entries_the_group_or_everything_is_deleted() {
     let server = RedisServer::start(&[]);
     let store = &open(&server).await;
-    append(store, 3).await;
+    append(store, 1).await;
+    append(store, 2).await;
     let old = claim(store, 2, Duration::ZERO).await;
-    server.command::<()>(&["XDEL", JOBS, "1"]);
-    assert_eq!(ids(&claim(store, 9, HOUR).await), [2, 3]);
+    server.command::<()>(&["XDEL", JOBS, "1-1"]);
+    assert_eq!(ids(&claim(store, 9, Duration::ZERO).await), [2, 3]);
     server.command::<()>(&["XGROUP", "DESTROY", JOBS, "workers"]);
-    assert_eq!(ids(&claim(store, 9, HOUR).await), [2, 3]);
+    let held = claim(store, 9, HOUR).await;
+    assert_eq!(ids(&held), [2, 3]);
+    settle(store, &held, Acknowledge).await;
+    assert_eq!(server.command::<u64>(&["XLEN", JOBS]), 0);
+    append(store, 2).await;
+    server.command::<()>(&["DEL", JOBS]);
+    assert_eq!((claim(store, 9, HOUR).await, counts(store).await.depth), (vec![], 0));
 
     server.command::<()>(&["FLUSHALL"]);
     append(store, 1).await;
@@ -178,7 +206,8 @@ async fn a_newer_format_is_refused_untouched() {
 async fn format_1_is_still_read() {
     let server = RedisServer::start(&[]);
     for line in include_str!("fixtures/format-1.redis").lines().filter(|line| !line.starts_with('#')) {
-        server.command::<()>(&line.split(' ').collect::<Vec<_>>());
+        let line = line.replace("\\0", "\0").replace("\\3", "\x03").replace("\\6", "\x06").replace("\\7", "\x07");
+        server.command::<()>(&line.split('\t').collect::<Vec<_>>());
     }
     let store = &open(&server).await;
     assert_eq!(counts(store).await, Status { depth: 5, claimed: 1, dead: 1, committed: 3, next_id: 8, age: ms(0) });
@@ -188,12 +217,13 @@ async fn format_1_is_still_read() {
     assert_eq!(store.append(vec![keyed("order-1")], forever).await.unwrap(), [Duplicate(1)]);
 
     let seen = claim(store, 9, HOUR).await;
-    let seen: Vec<_> = seen.iter().map(|job| (&job.payload[..], job.attempt, job.lapsed, job.isolated)).collect();
-    let expected: [(&[u8], _, _, _); 4] = [
-        (b"crashed", 3, true, true),
-        (b"failed", 2, false, false),
-        (b"due", 2, false, false),
-        (b"new", 1, false, false),
+    let seen: Vec<_> =
+        seen.iter().map(|job| (&job.payload[..], job.attempt, job.failures, job.lapsed, job.isolated)).collect();
+    let expected: [(&[u8], _, _, _, _); 4] = [
+        (b"crashed", 3, 0, true, true),
+        (b"failed", 2, 1, false, false),
+        (b"due", 2, 1, false, false),
+        (b"new", 1, 0, false, false),
     ];
     assert_eq!(seen, expected);
     assert_eq!(store.settle(vec![(Claim { id: 4, token: 1700000000000002 }, Acknowledge)]).await.unwrap(), []);
@@ -244,11 +274,4 @@ async fn the_password_shows_nowhere() {
     let shown =
         format!("{builder:?} {store:?} {errors:?} {:?}", errors.iter().map(|e| e.to_string()).collect::<Vec<_>>());
     assert!(!shown.contains("hunter2"), "{shown}");
-}
-
-#[tokio::test]
-async fn certificates_without_tls_are_refused() {
-    let server = RedisServer::start(&[]);
-    let builder = RedisStore::builder(format!("redis://127.0.0.1:{}", server.port), "sms").root_certificates("");
-    assert!(advice(builder.open().await).contains("rediss://"));
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use corepool::backlog::Receipt::{InMemory, Stored};
 use corepool::backlog::{Backlog, Delivery, Store};
 
-use crate::engine::{blocking_at, builder, noting, one_worker};
+use crate::engine::{blocking_at, builder, fill, noting, one_worker};
 use crate::place::{Place, on_both_stores};
-use crate::support::{Gate, Journal, eventually_async, ms};
+use crate::support::{Gate, Journal, PATIENCE, eventually_async, ms};
 use crate::switch::Switch;
 
 on_both_stores!(
@@ -15,11 +15,12 @@ on_both_stores!(
     shutdown_stores_what_is_queued,
     shutdown_hands_back_what_it_cannot_store,
     a_job_that_fails_in_memory_keeps_its_count_in_the_store,
+    a_store_that_refuses_a_job_from_memory_is_still_drained,
     crowds_of_producers_lose_nothing,
 );
 
 /// Job 1 runs until the gate opens, and jobs 2 and 3 fill the pool's queue.
-async fn full_pool(store: impl Store) -> (Backlog<u32>, Journal<u32>, Gate) {
+pub async fn full_pool(store: impl Store) -> (Backlog<u32>, Journal<u32>, Gate) {
     let gate = Gate::new();
     let (backlog, started) = noting(builder(store).spill(), &one_worker(), blocking_at(&gate, 1));
     for job in 1..=3 {
@@ -68,6 +69,8 @@ async fn shutdown_hands_back_what_it_cannot_store(place: Place) {
         gate.open();
     };
     assert_eq!(tokio::join!(backlog.shutdown(), open_once_tried).0.unwrap_err().job, [2, 3]);
+    store.set_down(false);
+    tokio::time::timeout(PATIENCE, backlog.drained()).await.expect("it waits for jobs that it has handed back");
 }
 
 async fn a_job_that_fails_in_memory_keeps_its_count_in_the_store(place: Place) {
@@ -83,6 +86,24 @@ async fn a_job_that_fails_in_memory_keeps_its_count_in_the_store(place: Place) {
     backlog.drained().await;
     assert_eq!(runs.entries(), [(None, 1), (Some(1), 2)]);
     assert_eq!(backlog.store().dead_letters(0, 9).await.unwrap()[0].payload, b"7");
+}
+
+async fn a_store_that_refuses_a_job_from_memory_is_still_drained(place: Place) {
+    let (store, runs) = (Switch::around(place.open().await), Journal::new());
+    let journal = runs.clone();
+    let fail_in_memory = move |job, delivery: Delivery| delivery.id.map(|_| journal.push(job)).ok_or("unreachable");
+    let builder = builder(Arc::clone(&store)).spill().backoff(ms(1), ms(1));
+    let backlog = builder.start(&one_worker(), fail_in_memory).unwrap();
+    store.refuse_appends(true);
+    assert_eq!(backlog.enqueue(0).await.unwrap(), InMemory);
+    eventually_async("it tries to store the job", || store.appends.get() > 0).await;
+
+    fill(&place, 1..=100).await;
+    eventually_async("the stored jobs run", || runs.entries().len() == 100).await;
+    assert!(backlog.enqueue(101).await.is_err(), "failed jobs could pile up in memory");
+    store.refuse_appends(false);
+    backlog.drained().await;
+    assert_eq!(runs.entries(), Vec::from_iter((1..=100).chain([0])));
 }
 
 async fn crowds_of_producers_lose_nothing(place: Place) {

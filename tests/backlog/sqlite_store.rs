@@ -1,33 +1,22 @@
 //! What is SQLite's alone: its file, its format, its disk and its neighbours.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::{env, fs};
+use std::sync::Arc;
 
 use corepool::backlog::store::Verdict;
 use corepool::backlog::{Backlog, Reason, Receipt, SqliteStore, Store, StoreError};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rusqlite::Connection;
-use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::timeout;
 
+use crate::child::{Child, Event, Role};
 use crate::engine::{builder, noting, one_worker};
-use crate::support::{HOUR, PATIENCE, eventually};
+use crate::place::Place;
+use crate::support::{HOUR, eventually};
 
 const VERSION_1: &[u8] = include_bytes!("fixtures/sqlite-v1.db");
-
-/// Runs one of this file's ignored tests in a process of its own, and gives its output.
-async fn in_a_process(test: &str, path: &Path) -> String {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", &format!("sqlite_store::{test}"), "--ignored", "--nocapture", "--quiet"]);
-    let output = timeout(6 * PATIENCE, command.env("COREPOOL_FILE", path).kill_on_drop(true).output()).await;
-    let output = output.unwrap().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
-    text
-}
 
 /// The file has job 1 acknowledged, 2 buried, 3 claimed by a dead process, 4 to be retried and 5 new, with a key.
 #[tokio::test]
@@ -43,8 +32,9 @@ async fn a_version_1_file_is_resumed() {
     let producer = builder(store.clone()).producer().unwrap();
     assert_eq!(producer.enqueue_keyed("fifth", 0).await.unwrap(), Receipt::Duplicate(5));
     let jobs = store.claim(9, usize::MAX, HOUR).await.unwrap();
-    let jobs: Vec<_> = jobs.iter().map(|job| (job.claim.id, &*job.payload, job.attempt, job.lapsed)).collect();
-    assert_eq!(jobs, [(3, &b"30"[..], 2, true), (4, b"40", 2, false), (5, b"50", 1, false)]);
+    let jobs: Vec<_> =
+        jobs.iter().map(|job| (job.claim.id, &*job.payload, job.attempt, job.failures, job.lapsed)).collect();
+    assert_eq!(jobs, [(3, &b"30"[..], 2, 0, true), (4, b"40", 2, 1, false), (5, b"50", 1, 0, false)]);
 }
 
 #[tokio::test]
@@ -94,62 +84,33 @@ async fn files_are_private_and_finished_jobs_free_their_space() {
 
 #[tokio::test]
 async fn a_dead_consumers_leases_end_at_once_but_not_a_live_ones() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("jobs.db");
-    in_a_process("claim_a_job_and_exit", &path).await;
-    let (first, second) = (SqliteStore::open(&path).await.unwrap(), SqliteStore::open(&path).await.unwrap());
+    let place = Place::sqlite();
+    Child::run(&place, Role::Abandon).await;
+    let (first, second) = (place.open().await, place.open().await);
     assert!(first.claim(1, 9, HOUR).await.unwrap()[0].lapsed);
     assert_eq!(second.claim(1, 9, HOUR).await.unwrap(), []);
 }
 
 #[tokio::test]
-#[ignore = "the body of a process that a test starts"]
-async fn claim_a_job_and_exit() {
-    let Ok(path) = env::var("COREPOOL_FILE") else { return };
-    let backlog = builder(SqliteStore::open(path).await.unwrap()).producer().unwrap();
-    backlog.enqueue(1).await.unwrap();
-    assert_eq!(backlog.store().claim(1, 9, HOUR).await.unwrap().len(), 1);
-}
-
-#[tokio::test]
 async fn processes_that_create_and_share_one_file_run_each_job_once() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("jobs.db");
-    let outputs = futures::future::join_all((0..4).map(|_| in_a_process("produce_and_consume", &path))).await;
-    let ran = outputs.iter().flat_map(|output| output.lines()).filter_map(|line| line.strip_prefix("ran "));
-    let ids: Vec<u64> = ran.map(|id| id.parse().unwrap()).collect();
+    let place = Place::sqlite();
+    let events = futures::future::join_all((0..4).map(|_| Child::run(&place, Role::Share { batches: 50 }))).await;
+    let started = |event| if let Event::Started { id, .. } = event { Some(id) } else { None };
+    let ids: Vec<u64> = events.into_iter().flatten().filter_map(started).collect();
     assert_eq!((ids.len(), BTreeSet::from_iter(ids)), (2_000, BTreeSet::from_iter(1..=2_000)));
 }
 
 #[tokio::test]
-#[ignore = "the body of a process that a test starts"]
-async fn produce_and_consume() {
-    let Ok(path) = env::var("COREPOOL_FILE") else { return };
-    let report = |_, delivery: corepool::backlog::Delivery| delivery.id.map(|id| println!("ran {id}")).ok_or("no id");
-    let backlog = builder(SqliteStore::open(path).await.unwrap()).start(&one_worker(), report).unwrap();
-    for _ in 0..50 {
-        backlog.enqueue_all(vec![0; 10]).await.unwrap();
-    }
-    backlog.drained().await;
-    backlog.shutdown().await.unwrap();
-}
-
-#[tokio::test]
 async fn a_full_disk_hands_jobs_back_and_work_resumes_once_there_is_room() {
-    let directory = tempfile::tempdir().unwrap();
-    in_a_process("fill_the_disk", &directory.path().join("jobs.db")).await;
+    Child::run(&Place::sqlite(), Role::FillTheDisk).await;
 }
 
 /// Under the limit on file size, the kernel really refuses SQLite's writes.
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "the body of a process that a test starts"]
-async fn fill_the_disk() {
-    let Ok(path) = env::var("COREPOOL_FILE") else { return };
+pub async fn fill_the_disk(store: Arc<dyn Store>) {
     let _survive = signal(SignalKind::from_raw(nix::libc::SIGXFSZ)).unwrap();
     let (soft, hard) = getrlimit(Resource::RLIMIT_FSIZE).unwrap();
     setrlimit(Resource::RLIMIT_FSIZE, 200_000, hard).unwrap();
 
-    let store = SqliteStore::open(path).await.unwrap();
     let producer = builder(store.clone()).producer().unwrap();
     let (mut stored, mut refusals) = (Vec::new(), 0);
     for batch in (0..).map(|n| Vec::from_iter(n * 500..(n + 1) * 500)) {

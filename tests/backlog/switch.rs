@@ -13,6 +13,7 @@ use crate::support::Counter;
 pub struct Switch {
     store: Arc<dyn Store>,
     is_down: AtomicBool,
+    refuses_appends: AtomicBool,
     append_turn: Mutex<()>,
     /// Those tried.
     pub appends: Counter,
@@ -23,11 +24,17 @@ pub struct Switch {
 impl Switch {
     pub fn around(store: Arc<dyn Store>) -> Arc<Self> {
         let (appends, claims) = (Counter::new(), Counter::new());
-        Arc::new(Self { store, is_down: false.into(), append_turn: Mutex::default(), appends, claims })
+        let (is_down, refuses_appends) = Default::default();
+        Arc::new(Self { store, is_down, refuses_appends, append_turn: Mutex::default(), appends, claims })
     }
 
     pub fn set_down(&self, is_down: bool) {
         self.is_down.store(is_down, SeqCst);
+    }
+
+    /// As a store does that is out of memory.
+    pub fn refuse_appends(&self, refuses: bool) {
+        self.refuses_appends.store(refuses, SeqCst);
     }
 
     pub async fn hold_appends(&self) -> MutexGuard<'_, ()> {
@@ -44,6 +51,9 @@ impl Store for Switch {
     async fn append(&self, jobs: Vec<NewJob>, limits: Limits) -> Result<Vec<Appended>, StoreError> {
         self.appends.add();
         let _turn = self.append_turn.lock().await;
+        if self.refuses_appends.load(SeqCst) {
+            return Err(StoreError::unavailable("out of memory"));
+        }
         self.up()?.append(jobs, limits).await
     }
 

@@ -2,15 +2,18 @@
 
 mod builder;
 mod durability;
+mod entries;
 mod link;
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use redis::{FromRedisValue, Script, ScriptInvocation};
+use tokio::runtime::{self, Handle};
 use tokio::sync::Mutex;
 
 pub use self::builder::RedisStoreBuilder;
@@ -20,24 +23,14 @@ use super::store::{Appended, Claim, Claimed, DeadLetter, Limits, NewJob, Status,
 /// As in the script.
 const FORMAT: u32 = 1;
 /// In the order in which the script takes them.
-const KEYS: [&str; 12] = [
-    "meta",
-    "jobs",
-    "leases",
-    "retries",
-    "ready",
-    "tokens",
-    "isolated",
-    "dead",
-    "letters",
-    "keys",
-    "key_times",
-    "signal",
-];
+const KEYS: [&str; 11] =
+    ["meta", "jobs", "runs", "leases", "retries", "ready", "dead", "letters", "keys", "key_times", "signal"];
 /// Lua counts in doubles: this leaves room to add the time of day exactly.
 const LARGEST_NUMBER: u64 = 1 << 52;
 /// A blocking read ends this often, so that a connection that has died in silence is noticed.
 const LONGEST_BLOCK: Duration = Duration::from_secs(10);
+/// In an outage only the first claims can have reached the server.
+const MAX_UNANSWERED: usize = 16;
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("store.lua")));
 
@@ -62,7 +55,9 @@ pub struct RedisStore {
     /// A blocking read holds up its whole connection, so it has its own.
     blocking_link: Arc<Link>,
     /// The server goes on with a read when `wait` is dropped, so the next `wait` takes it over.
-    blocking_read: Mutex<Option<BlockingRead>>,
+    blocking_read: Mutex<Option<(runtime::Id, BlockingRead)>>,
+    /// The tokens of claims that failed. The server may have made them all the same, so the next one takes them back.
+    unanswered: std::sync::Mutex<Vec<u64>>,
 }
 
 impl RedisStore {
@@ -88,6 +83,7 @@ impl RedisStore {
             link: Link::new(server.clone()),
             blocking_link: Arc::new(Link::new(server)),
             blocking_read: Mutex::default(),
+            unanswered: std::sync::Mutex::default(),
         }
     }
 
@@ -103,9 +99,26 @@ impl RedisStore {
             .await
     }
 
-    async fn stale_claims(&self, operation: &ScriptInvocation<'_>) -> Result<Vec<Claim>, StoreError> {
-        let stale: Vec<(u64, u64)> = self.run(operation).await?;
-        Ok(stale.into_iter().map(|(id, token)| Claim { id, token }).collect())
+    fn unanswered(&self) -> MutexGuard<'_, Vec<u64>> {
+        self.unanswered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Applies an action of the script's to each claim, with neighbours that fare alike in one row. Returns the stale.
+    async fn act<A: PartialEq>(
+        &self,
+        claims: &[(Claim, A)],
+        name_and_detail: impl Fn(&A) -> (&'static str, String),
+    ) -> Result<Vec<Claim>, StoreError> {
+        let mut act = self.operation("act");
+        let are_alike = |(a, a_action): &(Claim, A), (b, b_action): &(Claim, A)| {
+            a.id.checked_add(1) == Some(b.id) && a.token == b.token && a_action == b_action
+        };
+        for row in claims.chunk_by(are_alike) {
+            let (first, action) = &row[0];
+            act.arg(first.id).arg(row.len()).arg(first.token).arg(name_and_detail(action));
+        }
+        let stale: Vec<usize> = self.run(&act).await?;
+        Ok(stale.into_iter().filter_map(|position| Some(claims.get(position)?.0)).collect())
     }
 
     async fn wait_for_a_job(&self) -> Result<(), StoreError> {
@@ -115,7 +128,10 @@ impl RedisStore {
         if due_in == Some(0) {
             return Ok(());
         }
-        let read = slot.get_or_insert_with(|| self.read_signal_after(&latest_signal));
+        let runtime = Handle::current().id();
+        // The timer of a read that another runtime began may be gone.
+        slot.take_if(|(began_on, _)| *began_on != runtime);
+        let (_, read) = slot.get_or_insert_with(|| (runtime, self.read_signal_after(&latest_signal)));
         // Timed here, because an idle server looks at its timeouts only ten times a second.
         let Ok(result) = tokio::time::timeout(due_in.map_or(Duration::MAX, Duration::from_millis), read).await else {
             return Ok(());
@@ -138,49 +154,58 @@ impl Store for RedisStore {
     async fn append(&self, jobs: Vec<NewJob>, limits: Limits) -> Result<Vec<Appended>, StoreError> {
         let mut append = self.operation("append");
         append.arg(limits.max_jobs).arg(millis(limits.key_retention));
-        for job in jobs {
-            append.arg(job.key.map_or_else(String::new, |key| format!("={key}"))).arg(job.payload);
+        for entry in entries::split(&jobs) {
+            let keyed = if entry.iter().any(|job| job.key.is_some()) { entry } else { &[] };
+            let keys = keyed.iter().map(|job| job.key.as_ref().map_or_else(String::new, |key| format!("={key}")));
+            let payloads = entry.iter().map(|job| &job.payload);
+            append.arg(entry.len()).arg(entries::frame(keys)?).arg(entries::frame(payloads)?);
         }
-        let ids: Vec<i64> = self.run(&append).await?;
-        let outcome = |id: i64| if id > 0 { Appended::Stored } else { Appended::Duplicate }(id.unsigned_abs());
-        Ok(ids.into_iter().map(outcome).collect())
+        let (mut next_id, duplicates): (u64, Vec<(usize, u64)>) = self.run(&append).await?;
+        let mut duplicates = duplicates.into_iter().peekable();
+        let outcome = |position| match duplicates.next_if(|duplicate| duplicate.0 == position) {
+            Some((_, holder)) => Appended::Duplicate(holder),
+            None => {
+                next_id += 1;
+                Appended::Stored(next_id - 1)
+            }
+        };
+        Ok((0..jobs.len()).map(outcome).collect())
     }
 
     async fn claim(&self, max_jobs: usize, max_bytes: usize, lease: Duration) -> Result<Vec<Claimed>, StoreError> {
-        let (token, jobs): (u64, Vec<_>) =
-            self.run(self.operation("claim").arg(max_jobs).arg(max_bytes).arg(millis(lease))).await?;
-        let claimed = |(id, payload, attempt, lapsed, isolated)| Claimed {
-            claim: Claim { id, token },
-            payload,
-            attempt,
-            lapsed,
-            isolated,
-        };
-        Ok(jobs.into_iter().map(claimed).collect())
+        // Chosen here, so that it is known even if the reply is lost.
+        let token = RandomState::new().hash_one(());
+        let mut unanswered = std::mem::take(&mut *self.unanswered());
+        let mut claim = self.operation("claim");
+        claim.arg(max_jobs).arg(max_bytes).arg(millis(lease)).arg(token).arg(&unanswered);
+        let runs: Vec<(u64, u32, u32, bool, bool, Vec<Vec<u8>>)> = self.run(&claim).await.inspect_err(|_| {
+            unanswered.push(token);
+            self.unanswered().extend(unanswered.into_iter().take(MAX_UNANSWERED));
+        })?;
+        let mut jobs = Vec::new();
+        for (first, attempt, failures, lapsed, isolated, slices) in runs {
+            for (id, payload) in (first..).zip(slices.iter().flat_map(|slice| entries::unframe(slice))) {
+                let (claim, payload) = (Claim { id, token }, payload.to_vec());
+                jobs.push(Claimed { claim, payload, attempt, failures, lapsed, isolated });
+            }
+        }
+        Ok(jobs)
     }
 
     async fn renew(&self, claims: Vec<Claim>, lease: Duration) -> Result<Vec<Claim>, StoreError> {
-        let mut renew = self.operation("renew");
-        renew.arg(millis(lease));
-        for claim in claims {
-            renew.arg(claim.id).arg(claim.token);
-        }
-        self.stale_claims(&renew).await
+        let claims: Vec<_> = claims.into_iter().map(|claim| (claim, ())).collect();
+        self.act(&claims, |()| ("renew", millis(lease).to_string())).await
     }
 
     async fn settle(&self, verdicts: Vec<(Claim, Verdict)>) -> Result<Vec<Claim>, StoreError> {
-        let mut settle = self.operation("settle");
-        for (claim, verdict) in verdicts {
-            settle.arg(claim.id).arg(claim.token);
-            match verdict {
-                Verdict::Acknowledge => settle.arg("acknowledge").arg(""),
-                Verdict::Retry(delay) => settle.arg("retry").arg(millis(delay)),
-                Verdict::Bury(error) => settle.arg("bury").arg(error),
-                Verdict::Release => settle.arg("release").arg(0),
-                Verdict::Isolate => settle.arg("isolate").arg(""),
-            };
-        }
-        self.stale_claims(&settle).await
+        let name_and_detail = |verdict: &Verdict| match verdict {
+            Verdict::Acknowledge => ("acknowledge", String::new()),
+            Verdict::Retry(delay) => ("retry", millis(*delay).to_string()),
+            Verdict::Bury(error) => ("bury", error.clone()),
+            Verdict::Release => ("release", String::new()),
+            Verdict::Isolate => ("isolate", String::new()),
+        };
+        self.act(&verdicts, name_and_detail).await
     }
 
     async fn wait(&self, timeout: Duration) -> Result<(), StoreError> {

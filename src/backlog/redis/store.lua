@@ -1,347 +1,579 @@
 -- Every operation of the Redis store. ARGV[1] names one, and Redis runs it atomically.
 --
--- A job is an entry of `jobs` with the stream id `<id>-0`. The consumer group hands it out for the first time, and
--- then counts its attempts as deliveries. From then on it is in exactly one of `leases`, `retries` and `ready`.
--- Claims are told apart by token, never by consumer name, so all processes read as one consumer.
+-- A call to Redis costs far more than a job's bytes do, so jobs are handled many at a time, in two ways:
+--
+-- * An *entry* of the stream holds the payloads of neighbouring jobs. The consumer group hands it out when its first
+--   job is claimed, and it is pending there until all of them are finished. All processes read as one consumer.
+-- * A *run* holds the state of neighbouring jobs that have fared alike, and is cut when they no longer do. Each
+--   unfinished job below `fresh_id` is in one run, and each run in `runs` and one of `leases`, `retries` and `ready`.
 
-local FORMAT, GROUP, CONSUMER = 1, 'workers', 'corepool'
+---@class Entry
+---@field first integer
+---@field last integer
+---@field at integer When it was appended.
+---@field payloads string Framed: each after its length, in four bytes.
+
+---@class Run
+---@field first integer
+---@field last integer
+---@field attempts integer
+---@field failures integer
+---@field isolated integer 1 or 0.
+---@field token string Of its claim, even a lapsed one, or UNCLAIMED.
+---@field due integer When its lease or delay ends, or READY once that is known to have passed.
+
+local FORMAT, GROUP, CONSUMER = '1', 'workers', 'corepool'
+local UNCLAIMED, READY = '-', 0
+local LENGTH, LENGTH_BYTES = '>I4', 4
 -- Lua cannot unpack more than 8,000 values.
 local PAGE = 1000
 
-local meta, jobs, leases, retries, ready, tokens, isolated, dead, letters, keys, key_times, signal = unpack(KEYS)
+local meta, jobs, runs, leases, retries, ready, dead, letters = unpack(KEYS)
+local keys, key_times, signal = unpack(KEYS, 9)
 local call = redis.call
 
-local format, last_id, last_token, largest = unpack(call('HMGET', meta, 'format', 'last_id', 'last_token', 'largest'))
-if format and tonumber(format) > FORMAT then
-  return redis.error_reply('NEWERFORMAT ' .. format)
+local stored = call('HMGET', meta, 'format', 'next_id', 'fresh_id', 'depth')
+if stored[1] and tonumber(stored[1]) > tonumber(FORMAT) then
+  return redis.error_reply('NEWERFORMAT ' .. stored[1])
 end
-last_id, last_token, largest = tonumber(last_id) or 0, tonumber(last_token) or 0, tonumber(largest) or 1
+local old_next_id, old_fresh_id, old_depth = (stored[2] or 1) + 0, (stored[3] or 1) + 0, (stored[4] or 0) + 0
+local next_id, fresh_id, depth = old_next_id, old_fresh_id, old_depth
 
 local time = call('TIME')
-local now_micros = time[1] * 1000000 + time[2]
-local now = math.floor(now_micros / 1000)
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
--- Lua's own conversion is slow, and rounds to 14 digits.
+---Lua's own conversion is slow, and rounds to 14 digits.
+---@param integer integer
+---@return string
 local function text(integer)
   return string.format('%d', integer)
 end
 
-local function id_of(entry)
-  return string.sub(entry[1], 1, -3)
-end
-
-local function payload_of(entry)
-  return entry[2][2]
-end
-
-local function entry_of(id)
-  return call('XRANGE', jobs, id, id)[1]
-end
-
-local function attempts_of(id)
-  local pending = call('XPENDING', jobs, GROUP, id, id, 1)[1]
-  return pending and pending[4] or 0
-end
-
-local function set_attempts(id, attempts)
-  call('XCLAIM', jobs, GROUP, CONSUMER, 0, id, 'RETRYCOUNT', attempts, 'JUSTID')
-end
-
+---@param command string
+---@param key string
+---@param values string[]
 local function call_for_all(command, key, values)
   for first = 1, #values, PAGE do
     call(command, key, unpack(values, first, math.min(first + PAGE - 1, #values)))
   end
 end
 
--- At `maxmemory` Redis refuses a script only if its first write could allocate. Draining is what frees memory.
+---@param operation fun(): any
+---@return any reply
+local function perform(operation)
+  local reply = operation()
+  if next_id ~= old_next_id or fresh_id ~= old_fresh_id or depth ~= old_depth then
+    call('HSET', meta, 'format', FORMAT, 'next_id', text(next_id), 'fresh_id', text(fresh_id), 'depth', text(depth))
+  end
+  return reply
+end
+
+local function wake_waiters()
+  call('XADD', signal, 'MAXLEN', '1', '*', '', '')
+end
+
+---@param bytes string
+---@return string
+local function frame(bytes)
+  return struct.pack(LENGTH, #bytes) .. bytes
+end
+
+---@param frames string
+---@return string[]
+local function unframe(frames)
+  local all, at = {}, 1
+  while at <= #frames do
+    all[#all + 1], at = struct.unpack(LENGTH .. 'c0', frames, at)
+  end
+  return all
+end
+
+-- Finding runs
+
+---@param record string
+---@return Run
+local function parse_run(record)
+  local first, last, attempts, failures, isolated, token, due =
+    string.match(record, '(%d+) (%d+) (%d+) (%d+) (%d) (%S+) (%d+)')
+  return {
+    first = first + 0,
+    last = last + 0,
+    attempts = attempts + 0,
+    failures = failures + 0,
+    isolated = isolated + 0,
+    token = token,
+    due = due + 0,
+  }
+end
+
+---@param records string[]
+---@return Run?
+local function first_run(records)
+  return records[1] and parse_run(records[1])
+end
+
+---The run that holds this job, or else the one before.
+---@param id integer
+---@return Run?
+local function run_up_to(id)
+  return first_run(call('ZREVRANGEBYSCORE', runs, id, '-inf', 'LIMIT', '0', '1'))
+end
+
+---@param id integer
+---@return Run?
+local function run_of(id)
+  local run = run_up_to(id)
+  return run and run.last >= id and run or nil
+end
+
+-- Keys
+
+---@param key string
+---@param retention integer
+---@return integer?
+local function holder_of(key, retention)
+  local id = tonumber(call('HGET', keys, key))
+  if id and (now - call('ZSCORE', key_times, key) < retention or id >= fresh_id or run_of(id)) then
+    return id
+  end
+end
+
+---At `maxmemory` old keys are still freed: they may be what fills it. But then Redis would refuse no later write.
+---@param retention integer
+---@param most integer
+---@return table? refusal What a first write gets, if that is an error.
+local function free_keys(retention, most)
+  local old = call('ZRANGEBYSCORE', key_times, '-inf', text(now - retention), 'LIMIT', '0', text(most))
+  local first_write = old[1] and redis.pcall('HSETNX', meta, 'format', FORMAT)
+  for _, key in ipairs(old) do
+    -- Jobs finish roughly in order, so the keys behind this one are likely taken too.
+    if holder_of(key, retention) then
+      break
+    end
+    call('HDEL', keys, key)
+    call('ZREM', key_times, key)
+  end
+  return type(first_write) == 'table' and first_write or nil
+end
+
+---@param new_keys table<string, integer>
+local function add_keys(new_keys)
+  local ids, times, at = {}, {}, text(now)
+  for key, id in pairs(new_keys) do
+    local n = #ids
+    ids[n + 1], ids[n + 2], times[n + 1], times[n + 2] = key, text(id), at, key
+  end
+  call_for_all('HSET', keys, ids)
+  call_for_all('ZADD', key_times, times)
+end
+
+-- Appending
+
+---@param count integer
+---@param payloads string
+local function add_entry(count, payloads)
+  call('XADD', jobs, string.format('%d-%d', next_id + count - 1, next_id), 'at', text(now), 'payloads', payloads)
+  -- Nobody waits while there are fresh jobs.
+  if fresh_id == next_id then
+    wake_waiters()
+  end
+  next_id, depth = next_id + count, depth + count
+end
+
+---max_jobs, retention, then for each entry its count, framed keys and framed payloads. A job's key is empty, or `=` and
+---the key; an entry without any has no frames. Replies with the first new id, and {position, holder} of each duplicate.
+local function append()
+  local max_jobs, retention = ARGV[2] + 0, ARGV[3] + 0
+  local refusal = free_keys(retention, 100 * #ARGV)
+  if refusal then
+    return refusal
+  end
+
+  local entries, added, duplicates, new_keys = {}, 0, {}, {}
+  for i = 4, #ARGV, 3 do
+    local count, payloads = ARGV[i] + 0, ARGV[i + 2]
+    if ARGV[i + 1] ~= '' then
+      local offered, kept = unframe(payloads), {}
+      for n, marked_key in ipairs(unframe(ARGV[i + 1])) do
+        local key = marked_key ~= '' and string.sub(marked_key, 2)
+        local holder = key and (new_keys[key] or holder_of(key, retention))
+        if holder then
+          duplicates[#duplicates + 1] = { added + #kept + #duplicates, holder }
+        else
+          if key then
+            new_keys[key] = next_id + added + #kept
+          end
+          kept[#kept + 1] = frame(offered[n])
+        end
+      end
+      count, payloads = #kept, table.concat(kept)
+    end
+    entries[#entries + 1] = count > 0 and { count, payloads } or nil
+    added = added + count
+  end
+  if added > 0 and depth + call('ZCARD', dead) + added > max_jobs then
+    return redis.error_reply('BACKLOGFULL nothing was stored')
+  end
+  for _, entry in ipairs(entries) do
+    add_entry(entry[1], entry[2])
+  end
+  add_keys(new_keys)
+  return { old_next_id, duplicates }
+end
+
+-- Redis makes every function anew at each call. A caller waits for this operation, so it leaves before the rest.
+if ARGV[1] == 'append' then
+  return perform(append)
+end
+
+-- Reading and deleting entries
+
+---An entry's stream id is `LAST-FIRST`, so that a range which starts at any of its jobs finds it.
+---@param stream_id string
+---@return integer first, integer last
+local function bounds_of(stream_id)
+  local last, first = string.match(stream_id, '(%d+)-(%d+)')
+  return first + 0, last + 0
+end
+
+---@param reply table?
+---@return Entry?
+local function parse_entry(reply)
+  if reply then
+    local first, last = bounds_of(reply[1])
+    return { first = first, last = last, at = reply[2][2] + 0, payloads = reply[2][4] }
+  end
+end
+
+---The entry that holds this job, or else the next one.
+---@param id integer
+---@return Entry?
+local function entry_from(id)
+  return parse_entry(call('XRANGE', jobs, text(id), '+', 'COUNT', '1')[1])
+end
+
+---The last job of the entries that the group has handed out.
+local delivered = 0
+
+local function join_group()
+  for _, group in ipairs(call('EXISTS', jobs) == 1 and call('XINFO', 'GROUPS', jobs) or {}) do
+    if group[2] == GROUP then
+      delivered = select(2, bounds_of(group[8]))
+      return
+    end
+  end
+  call('HSETNX', meta, 'format', FORMAT)
+  call('XGROUP', 'CREATE', jobs, GROUP, '0', 'MKSTREAM')
+end
+
+---@type Entry?
+local opened
+
+---Like `entry_from`, but has the group hand the entry out if it has not yet.
+---@param id integer
+---@return Entry?
+local function open_entry_from(id)
+  while delivered < id do
+    local read = call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', '1', 'STREAMS', jobs, '>')
+    opened = parse_entry(read and read[1][2][1])
+    if not opened then
+      return nil
+    end
+    delivered = opened.last
+  end
+  if not opened or id < opened.first or id > opened.last then
+    opened = entry_from(id)
+  end
+  return opened
+end
+
+---Reads from `first` until `last`, a job that is missing, or the one that reaches `max_bytes`.
+---@param first integer
+---@param last integer
+---@param max_bytes number
+---@return string[] framed_payloads, integer count, integer bytes
+local function read_jobs(first, last, max_bytes)
+  local slices, id, bytes = {}, first, 0
+  repeat
+    local entry = open_entry_from(id)
+    if not entry or entry.first > id then
+      break
+    end
+    local payloads, stop, from = entry.payloads, math.min(last, entry.last), 1
+    for _ = entry.first, id - 1 do
+      from = from + LENGTH_BYTES + struct.unpack(LENGTH, payloads, from)
+    end
+    local to = from
+    repeat
+      local size = struct.unpack(LENGTH, payloads, to)
+      id, bytes, to = id + 1, bytes + size, to + LENGTH_BYTES + size
+    until id > stop or bytes >= max_bytes
+    slices[#slices + 1] = to - from == #payloads and payloads or string.sub(payloads, from, to - 1)
+  until id > last or bytes >= max_bytes
+  return slices, id - first, bytes
+end
+
+---Deletes the entries that hold no other jobs than these.
+---@param first integer
+---@param last integer
+local function delete_entries(first, last)
+  repeat
+    local pending, ids = call('XPENDING', jobs, GROUP, text(first), text(last), PAGE), {}
+    for _, entry in ipairs(pending) do
+      ids[#ids + 1] = bounds_of(entry[1]) >= first and entry[1] or nil
+    end
+    if #ids > 0 then
+      call('XACK', jobs, GROUP, unpack(ids))
+      call('XDEL', jobs, unpack(ids))
+    end
+  until #pending < PAGE
+end
+
+-- Changing runs
+
+---@param run Run
+---@return string
+local function record_of(run)
+  local fields = '%d %d %d %d %d %s %d'
+  return string.format(fields, run.first, run.last, run.attempts, run.failures, run.isolated, run.token, run.due)
+end
+
+---@param run Run
+---@return string key, integer score
+local function schedule_of(run)
+  if run.due == READY then
+    return ready, run.first
+  end
+  return run.token == UNCLAIMED and retries or leases, run.due
+end
+
+---@param run Run
+local function put(run)
+  local record, schedule, score = record_of(run), schedule_of(run)
+  call('ZADD', runs, text(run.first), record)
+  call('ZADD', schedule, text(score), record)
+end
+
+---Takes these jobs out of their run, which from now on stands for them alone. It must be `put` or `finish`ed.
+---@param run Run
+---@param first integer
+---@param last integer
+local function cut(run, first, last)
+  local record, old_first, old_last = record_of(run), run.first, run.last
+  call('ZREM', runs, record)
+  call('ZREM', (schedule_of(run)), record)
+  if old_first < first then
+    run.first, run.last = old_first, first - 1
+    put(run)
+  end
+  if last < old_last then
+    run.first, run.last = last + 1, old_last
+    put(run)
+  end
+  run.first, run.last = first, last
+end
+
+---@param run Run
+local function finish(run)
+  local before = run_up_to(run.first)
+  local after = first_run(call('ZRANGEBYSCORE', runs, text(run.first), '+inf', 'LIMIT', '0', '1'))
+  delete_entries(before and before.last + 1 or 1, (after and after.first or fresh_id) - 1)
+  depth = depth - (run.last - run.first + 1)
+end
+
+---@param run Run
+---@param attempts_back integer
+local function make_ready(run, attempts_back)
+  cut(run, run.first, run.last)
+  run.due, run.attempts = READY, run.attempts - attempts_back
+  put(run)
+end
+
+-- The other operations
+
+local operations = {}
+
+---At `maxmemory` Redis refuses a script only if its first write could allocate. Draining is what frees memory.
 local function go_on_without_memory()
   call('HDEL', meta, '')
 end
 
-local function wake_waiters()
-  call('XADD', signal, 'MAXLEN', 1, '*', '', '')
-end
-
--- The stream id up to which the group has handed out jobs, or nil without a group.
-local function delivered()
-  for _, group in ipairs(call('EXISTS', jobs) == 1 and call('XINFO', 'GROUPS', jobs) or {}) do
-    if group[2] == GROUP then
-      return group[8]
-    end
-  end
-end
-
--- A new group hands out every job again, so whatever is known of an old one's claims must go.
-local function ensure_group()
-  if not delivered() then
-    call('HSET', meta, 'format', FORMAT)
-    call('XGROUP', 'CREATE', jobs, GROUP, 0, 'MKSTREAM')
-    call('DEL', leases, retries, ready, tokens, isolated)
-  end
-end
-
-local function add_jobs(payloads)
-  if #payloads == 0 then
-    return
-  end
-  if call('XLEN', jobs) == 0 then
-    largest = 1
-  end
-  local at = text(now)
-  for _, payload in ipairs(payloads) do
-    last_id, largest = last_id + 1, math.max(largest, #payload)
-    call('XADD', jobs, string.format('%d-0', last_id), 'payload', payload, 'at', at)
-  end
-  call('HSET', meta, 'last_id', last_id, 'largest', largest)
-  wake_waiters()
-end
-
-local function end_claims(ids)
-  call_for_all('HDEL', tokens, ids)
-  call_for_all('ZREM', leases, ids)
-  call_for_all('ZREM', ready, ids)
-  call_for_all('SREM', isolated, ids)
-end
-
-local function delete_jobs(ids)
-  for first = 1, #ids, PAGE do
-    call('XACK', jobs, GROUP, unpack(ids, first, math.min(first + PAGE - 1, #ids)))
-  end
-  call_for_all('XDEL', jobs, ids)
-end
-
-local function delete_letter(id)
-  call('HDEL', letters, id .. ':payload', id .. ':attempts', id .. ':error')
-  return call('ZREM', dead, id)
-end
-
-local function holder_of(key, retention)
-  local id = call('HGET', keys, key)
-  if id and (now - call('ZSCORE', key_times, key) < retention or entry_of(id)) then
-    return tonumber(id)
-  end
-end
-
-local function free_keys(retention, most)
-  for _, key in ipairs(call('ZRANGEBYSCORE', key_times, '-inf', now - retention, 'LIMIT', 0, most)) do
-    if not holder_of(key, retention) then
-      call('HDEL', keys, key)
-      call('ZREM', key_times, key)
-    end
-  end
-end
-
--- Bounded, so that a flood of retries that fall due together cannot stall the server.
-local function move_due_to_ready(schedule)
-  local ids, scored = call('ZRANGEBYSCORE', schedule, '-inf', now, 'LIMIT', 0, 10 * PAGE), {}
-  for i, id in ipairs(ids) do
-    scored[2 * i - 1], scored[2 * i] = id, id
-  end
-  call_for_all('ZADD', ready, scored)
-  call_for_all('ZREM', schedule, ids)
-end
-
-local operations = {}
-
--- max_jobs, retention, then a key (empty, or `=` and the key) and a payload for each job.
--- Replies with ids, negative for duplicates.
-function operations.append()
-  local max_jobs, retention = tonumber(ARGV[2]), tonumber(ARGV[3])
-  -- At `maxmemory` old keys are still freed: they may be what fills it.
-  local first_write = redis.pcall('HSET', meta, 'format', FORMAT)
-  free_keys(retention, 100 + #ARGV)
-  if type(first_write) == 'table' then
-    return first_write
-  end
-
-  local ids, payloads, new_keys = {}, {}, {}
-  for i = 4, #ARGV, 2 do
-    local key = ARGV[i] ~= '' and string.sub(ARGV[i], 2)
-    local holder = key and (new_keys[key] or holder_of(key, retention))
-    if holder then
-      ids[#ids + 1] = -holder
-    else
-      payloads[#payloads + 1] = ARGV[i + 1]
-      ids[#ids + 1] = last_id + #payloads
-      if key then
-        new_keys[key] = last_id + #payloads
-      end
-    end
-  end
-  if #payloads > 0 and call('XLEN', jobs) + call('ZCARD', dead) + #payloads > max_jobs then
-    return redis.error_reply('BACKLOGFULL nothing was stored')
-  end
-  add_jobs(payloads)
-  for key, id in pairs(new_keys) do
-    call('HSET', keys, key, id)
-    call('ZADD', key_times, now, key)
-  end
-  return ids
-end
-
--- max_jobs, max_bytes, lease. Replies with the token, and {id, payload, attempt, lapsed, isolated} for each job.
+---max_jobs, max_bytes, lease, token, then the tokens of earlier claims whose replies never arrived.
+---Replies with {first, attempt, failures, lapsed, isolated, framed payloads} for each run.
 function operations.claim()
-  local max_jobs, bytes_left, lease_end = tonumber(ARGV[2]), tonumber(ARGV[3]), text(now + ARGV[4])
+  local jobs_left, bytes_left, lease_end, token = ARGV[2] + 0, ARGV[3] + 0, now + ARGV[4], ARGV[5]
   go_on_without_memory()
-  ensure_group()
-  move_due_to_ready(leases)
-  move_due_to_ready(retries)
-
-  -- From the clock, so that a server that has lost its data does not repeat a token.
-  local token = text(math.max(last_token + 1, now_micros))
-  local claimed, new_leases, new_tokens = {}, {}, {}
-  local function take(entry, attempt, has_lapsed, is_isolated)
-    local id, n = id_of(entry), #claimed + 1
-    claimed[n] = { id, payload_of(entry), attempt, has_lapsed, is_isolated }
-    new_leases[2 * n - 1], new_leases[2 * n] = lease_end, id
-    new_tokens[2 * n - 1], new_tokens[2 * n] = id, token
-    bytes_left = bytes_left - #payload_of(entry)
+  join_group()
+  for i = 6, #ARGV do
+    for _, record in ipairs(call('ZRANGE', leases, '0', '-1')) do
+      if string.find(record, ' ' .. ARGV[i] .. ' ', 1, true) then
+        make_ready(parse_run(record), 1)
+        wake_waiters()
+      end
+    end
   end
-  local function has_room()
-    return #claimed < max_jobs and (bytes_left > 0 or #claimed == 0)
+  for _, schedule in ipairs({ leases, retries }) do
+    -- Bounded, so that a flood of retries that fall due together cannot stall the server.
+    for _, record in ipairs(call('ZRANGEBYSCORE', schedule, '-inf', text(now), 'LIMIT', '0', '10000')) do
+      make_ready(parse_run(record), 0)
+    end
   end
 
-  -- Whatever was handed out before has a lower id than whatever was not.
-  while has_room() do
-    local id = call('ZPOPMIN', ready)[1]
-    if not id then
+  local claimed = {}
+  while jobs_left > 0 and (bytes_left > 0 or #claimed == 0) do
+    -- Whatever was handed out before has a lower id than whatever was not.
+    local run = first_run(call('ZRANGE', ready, '0', '0'))
+    if not run and fresh_id == next_id then
       break
     end
-    local entry = entry_of(id)
-    if entry then
-      local attempt = attempts_of(id) + 1
-      set_attempts(id, attempt)
-      take(entry, attempt, call('HEXISTS', tokens, id), call('SISMEMBER', isolated, id))
+    local first, last = run and run.first or fresh_id, run and run.last or next_id - 1
+    local payloads, count, bytes = read_jobs(first, math.min(last, first + jobs_left - 1), bytes_left)
+    if count > 0 then
+      last = first + count - 1
     else
-      -- Deleted by hand.
-      end_claims({ id })
-      delete_jobs({ id })
+      -- They were deleted by hand.
+      local entry = entry_from(first)
+      last = entry and math.min(last, entry.first - 1) or last
+    end
+    if run then
+      cut(run, first, last)
+    else
+      run = { first = first, last = last, attempts = 0, failures = 0, isolated = 0, token = UNCLAIMED, due = READY }
+      fresh_id = last + 1
+    end
+    if count > 0 then
+      local has_lapsed = run.token == UNCLAIMED and 0 or 1
+      run.attempts, run.token, run.due = run.attempts + 1, token, lease_end
+      put(run)
+      claimed[#claimed + 1] = { first, run.attempts, run.failures, has_lapsed, run.isolated, payloads }
+      jobs_left, bytes_left = jobs_left - count, bytes_left - bytes
+    else
+      finish(run)
     end
   end
-  while has_room() do
-    -- A read cannot be taken back, so it asks only for what must fit.
-    local count = math.min(max_jobs - #claimed, math.max(1, math.ceil(bytes_left / largest)), PAGE)
-    local read = call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', count, 'STREAMS', jobs, '>')
-    if not read then
-      break
-    end
-    for _, entry in ipairs(read[1][2]) do
-      take(entry, 1, 0, 0)
-    end
-  end
-
-  if #claimed > 0 then
-    call('HSET', meta, 'last_token', token)
-    call_for_all('ZADD', leases, new_leases)
-    call_for_all('HSET', tokens, new_tokens)
-  end
-  return { token, claimed }
+  return claimed
 end
 
--- lease, then an id and a token for each claim. Replies with {id, token} for each that is stale.
-function operations.renew()
-  local lease_end, stale = text(now + ARGV[2]), {}
-  go_on_without_memory()
-  for i = 3, #ARGV, 2 do
-    local id, token = ARGV[i], ARGV[i + 1]
-    if call('HGET', tokens, id) == token then
-      call('ZREM', ready, id)
-      call('ZADD', leases, lease_end, id)
-    else
-      stale[#stale + 1] = { id, token }
-    end
-  end
-  -- The lease may now end sooner than they expect.
-  wake_waiters()
-  return stale
+---What can be done with the jobs of a claim, once they are cut from their run.
+---@type table<string, fun(run: Run, detail: string)>
+local actions = {}
+
+actions.acknowledge = finish
+
+function actions.renew(run, lease)
+  run.due = now + lease
+  put(run)
 end
 
--- An id, a token, a verdict and its delay or error for each claim. Replies as `renew` does.
-function operations.settle()
-  local stale, ended, has_ended, finished, frees_a_job = {}, {}, {}, {}, false
+function actions.retry(run, delay)
+  run.token, run.isolated, run.due, run.failures = UNCLAIMED, 0, now + delay, run.failures + 1
+  put(run)
+end
+
+function actions.release(run)
+  run.token, run.isolated, run.due, run.attempts = UNCLAIMED, 0, READY, run.attempts - 1
+  put(run)
+end
+
+function actions.isolate(run)
+  run.isolated = 1
+  put(run)
+end
+
+function actions.bury(run, reason)
+  for number = run.first, run.last do
+    local id, framed = text(number), read_jobs(number, number, 0)[1]
+    if framed then
+      call('ZADD', dead, id, id)
+      call('HSET', letters, id .. ':payload', unframe(framed)[1], id .. ':attempts', text(run.attempts))
+      call('HSET', letters, id .. ':error', reason)
+    end
+  end
+  finish(run)
+end
+
+---A first id, a count, a token, an action and its detail for each row of claims.
+---Replies with the positions of the claims that are stale.
+function operations.act()
+  local stale, position, has_news = {}, 0, false
   go_on_without_memory()
-  ensure_group()
-  for i = 2, #ARGV, 4 do
-    local id, token, verdict, detail = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
-    if has_ended[id] or call('HGET', tokens, id) ~= token then
-      stale[#stale + 1] = { id, token }
-    elseif verdict == 'isolate' then
-      call('SADD', isolated, id)
-    else
-      ended[#ended + 1], has_ended[id] = id, true
-      if verdict == 'release' then
-        set_attempts(id, math.max(attempts_of(id) - 1, 0))
-      end
-      local entry = verdict == 'bury' and entry_of(id)
-      if entry then
-        call('ZADD', dead, id, id)
-        call('HSET', letters, id .. ':payload', payload_of(entry), id .. ':attempts', attempts_of(id))
-        call('HSET', letters, id .. ':error', detail)
-      end
-      if verdict == 'retry' or verdict == 'release' then
-        call('ZADD', retries, now + detail, id)
-        frees_a_job = true
+  join_group()
+  for i = 2, #ARGV, 5 do
+    local id, left, token, action = ARGV[i] + 0, ARGV[i + 1] + 0, ARGV[i + 2], ARGV[i + 3]
+    while left > 0 do
+      local run, count = run_of(id), 1
+      if run and run.token == token then
+        count = math.min(left, run.last - id + 1)
+        cut(run, id, id + count - 1)
+        actions[action](run, ARGV[i + 4])
+        -- Even a renewed lease may now end sooner than a waiter expects.
+        has_news = has_news or action ~= 'acknowledge'
       else
-        finished[#finished + 1] = id
+        stale[#stale + 1] = position
       end
+      id, left, position = id + count, left - count, position + count
     end
   end
-  end_claims(ended)
-  delete_jobs(finished)
-  if frees_a_job then
+  if has_news then
     wake_waiters()
   end
   return stale
 end
 
--- Replies with the milliseconds until a job is claimable, or nil if none will be, and the id of the latest signal.
+---Replies with the milliseconds until a job is claimable, or nil if none will be, and the id of the latest signal.
 function operations.outlook()
-  local due = math.huge
-  if call('EXISTS', ready) == 1 or call('XRANGE', jobs, '(' .. (delivered() or '0-0'), '+', 'COUNT', 1)[1] then
-    due = now
-  end
+  local due = (fresh_id < next_id or call('EXISTS', ready) == 1) and now or math.huge
   for _, schedule in ipairs({ leases, retries }) do
-    due = math.min(due, tonumber(call('ZRANGE', schedule, 0, 0, 'WITHSCORES')[2]) or due)
+    local run = first_run(call('ZRANGE', schedule, '0', '0'))
+    due = run and math.min(due, run.due) or due
   end
-  local latest = call('XREVRANGE', signal, '+', '-', 'COUNT', 1)[1]
+  local latest = call('XREVRANGE', signal, '+', '-', 'COUNT', '1')[1]
   return { due < math.huge and math.max(due - now, 0), latest and latest[1] or '0-0' }
 end
 
--- Replies with depth, claimed, dead, age, committed and next_id.
+---Replies with depth, claimed, dead, age, committed and next_id.
 function operations.status()
-  local oldest = call('XRANGE', jobs, '-', '+', 'COUNT', 1)[1]
-  return {
-    call('XLEN', jobs),
-    call('ZCOUNT', leases, '(' .. text(now), '+inf'),
-    call('ZCARD', dead),
-    oldest and math.max(now - oldest[2][4], 0) or 0,
-    oldest and id_of(oldest) or last_id + 1,
-    last_id + 1,
-  }
+  local claimed = 0
+  for _, record in ipairs(call('ZRANGEBYSCORE', leases, '(' .. text(now), '+inf')) do
+    local run = parse_run(record)
+    claimed = claimed + run.last - run.first + 1
+  end
+  local lowest = first_run(call('ZRANGE', runs, '0', '0'))
+  local committed = lowest and lowest.first or fresh_id
+  local oldest = entry_from(committed)
+  return { depth, claimed, call('ZCARD', dead), oldest and math.max(now - oldest.at, 0) or 0, committed, next_id }
 end
 
--- after, max. Replies with {id, payload, attempts, error} for each.
+---after, max. Replies with {id, payload, attempts, error} for each.
 function operations.dead_letters()
   local found = {}
-  for i, id in ipairs(call('ZRANGEBYSCORE', dead, '(' .. ARGV[2], '+inf', 'LIMIT', 0, ARGV[3])) do
+  for i, id in ipairs(call('ZRANGEBYSCORE', dead, '(' .. ARGV[2], '+inf', 'LIMIT', '0', ARGV[3])) do
     found[i] = { id, unpack(call('HMGET', letters, id .. ':payload', id .. ':attempts', id .. ':error')) }
   end
   return found
 end
 
--- ids. Replies with how many were moved.
-function operations.retry_dead()
-  local payloads = {}
-  go_on_without_memory()
-  for i = 2, #ARGV do
-    payloads[#payloads + 1] = call('HGET', letters, ARGV[i] .. ':payload') or nil
-    delete_letter(ARGV[i])
-  end
-  add_jobs(payloads)
-  return #payloads
+---@param id string
+---@return integer count
+local function delete_letter(id)
+  call('HDEL', letters, id .. ':payload', id .. ':attempts', id .. ':error')
+  return call('ZREM', dead, id)
 end
 
--- ids. Replies with how many were deleted.
+---ids. Replies with how many were moved.
+function operations.retry_dead()
+  go_on_without_memory()
+  for i = 2, #ARGV do
+    local payload = call('HGET', letters, ARGV[i] .. ':payload')
+    if payload then
+      add_entry(1, frame(payload))
+      delete_letter(ARGV[i])
+    end
+  end
+  return next_id - old_next_id
+end
+
+---ids. Replies with how many were deleted.
 function operations.purge_dead()
   local count = 0
   for i = 2, #ARGV do
@@ -350,4 +582,4 @@ function operations.purge_dead()
   return count
 end
 
-return operations[ARGV[1]]()
+return perform(operations[ARGV[1]])

@@ -24,7 +24,8 @@ CREATE TABLE claims (
     token INTEGER, -- null once the claim is settled
     leased INTEGER NOT NULL, -- whether due_at ends a lease, and not a retry's delay
     due_at INTEGER NOT NULL, -- when it is claimable; 0 once that is known to have passed
-    isolated INTEGER NOT NULL
+    isolated INTEGER NOT NULL,
+    failures INTEGER NOT NULL -- the attempts that ended in a retry
 ) STRICT;
 CREATE INDEX claims_by_due_at ON claims (leased, due_at);
 

@@ -116,9 +116,10 @@ impl<'a> Tables<'a> {
     }
 
     fn count_appended(&mut self, jobs: u64) {
+        // Nobody waits while there are fresh jobs.
+        self.has_news |= self.counters.fresh_id == self.counters.next_id;
         self.counters.next_id += jobs;
         self.counters.depth += jobs;
-        self.has_news = true;
     }
 
     fn owner_of(&self, key: &str) -> Result<Option<u64>> {
@@ -152,9 +153,10 @@ impl<'a> Tables<'a> {
 
         let Counters { fresh_id, next_token: token, .. } = self.counters;
         let (mut jobs, mut bytes) = (Vec::new(), 0);
-        let due = "SELECT id, payload, attempts + 1, token NOTNULL, isolated FROM claims CROSS JOIN jobs USING (id)
+        let due = "SELECT id, payload, attempts + 1, failures, token NOTNULL, isolated
+                   FROM claims CROSS JOIN jobs USING (id)
                    WHERE leased = 0 AND due_at = 0 AND id < ? ORDER BY claims.id";
-        let fresh = "SELECT id, payload, 1, 0, 0 FROM jobs WHERE id >= ? ORDER BY id";
+        let fresh = "SELECT id, payload, 1, 0, 0, 0 FROM jobs WHERE id >= ? ORDER BY id";
         for query in [due, fresh] {
             let mut query = self.db.prepare_cached(query)?;
             let mut rows = query.query([fresh_id])?;
@@ -162,15 +164,15 @@ impl<'a> Tables<'a> {
                 && (bytes < max_bytes || jobs.is_empty())
                 && let Some(row) = rows.next()?
             {
-                let (id, payload, attempt, lapsed, isolated): (_, Vec<u8>, _, _, _) = row.try_into()?;
+                let (id, payload, attempt, failures, lapsed, isolated): (_, Vec<u8>, _, _, _, _) = row.try_into()?;
                 bytes += payload.len();
-                jobs.push(Claimed { claim: Claim { id, token }, payload, attempt, lapsed, isolated });
+                jobs.push(Claimed { claim: Claim { id, token }, payload, attempt, failures, lapsed, isolated });
             }
         }
 
-        let mut write = self.db.prepare_cached("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, 1, ?, ?)")?;
+        let mut write = self.db.prepare_cached("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, 1, ?, ?, ?)")?;
         for job in &jobs {
-            write.execute((job.claim.id, job.attempt, token, self.after(lease), job.isolated))?;
+            write.execute((job.claim.id, job.attempt, token, self.after(lease), job.isolated, job.failures))?;
         }
         if let Some(last) = jobs.last() {
             self.counters.fresh_id = fresh_id.max(last.claim.id + 1);
@@ -199,8 +201,8 @@ impl<'a> Tables<'a> {
         let mut delete_job = db.prepare_cached("DELETE FROM jobs WHERE id = ?")?;
         let bury = "INSERT INTO dead_letters SELECT id, attempts, ?3, payload FROM claims JOIN jobs USING (id)
                     WHERE id = ?1 AND token = ?2";
-        let put_back = "UPDATE claims SET token = NULL, leased = 0, isolated = 0, due_at = ?3, attempts = attempts - ?4
-                        WHERE id = ?1 AND token = ?2";
+        let put_back = "UPDATE claims SET token = NULL, leased = 0, isolated = 0, due_at = ?3,
+                        attempts = attempts - ?4, failures = failures + ?5 WHERE id = ?1 AND token = ?2";
         let isolate = "UPDATE claims SET isolated = 1 WHERE id = ? AND token = ?";
 
         let mut stale = Vec::new();
@@ -211,8 +213,8 @@ impl<'a> Tables<'a> {
             }
             let changed = match verdict {
                 Verdict::Acknowledge | Verdict::Bury(_) => delete_claim.execute((id, token))?,
-                Verdict::Retry(delay) => self.execute(put_back, (id, token, self.after(*delay), 0))?,
-                Verdict::Release => self.execute(put_back, (id, token, 0, 1))?,
+                Verdict::Retry(delay) => self.execute(put_back, (id, token, self.after(*delay), 0, 1))?,
+                Verdict::Release => self.execute(put_back, (id, token, 0, 1, 0))?,
                 Verdict::Isolate => self.execute(isolate, (id, token))?,
             };
             match verdict {

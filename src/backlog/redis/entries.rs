@@ -1,0 +1,39 @@
+//! Packs jobs into the stream's entries, each payload after its length in four bytes.
+
+use crate::backlog::store::{NewJob, StoreError};
+
+/// An entry stays until its last job is finished, so these bound what one slow job can keep from being freed.
+const MAX_JOBS: usize = 128;
+const MAX_BYTES: usize = 16 << 10;
+
+type Length = u32;
+
+/// Splits `jobs` into entries. A job that is too large for one has one to itself.
+pub(super) fn split(mut jobs: &[NewJob]) -> impl Iterator<Item = &[NewJob]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fits = |job: &&NewJob| {
+            bytes += job.payload.len();
+            bytes <= MAX_BYTES
+        };
+        let count = jobs.iter().take(MAX_JOBS).take_while(fits).count();
+        jobs.split_off(..count.max(1))
+    })
+}
+
+pub(super) fn frame(items: impl Iterator<Item = impl AsRef<[u8]>>) -> Result<Vec<u8>, StoreError> {
+    let mut frames = Vec::new();
+    for item in items {
+        let length = Length::try_from(item.as_ref().len()).map_err(StoreError::unavailable)?;
+        frames.extend(length.to_be_bytes());
+        frames.extend_from_slice(item.as_ref());
+    }
+    Ok(frames)
+}
+
+pub(super) fn unframe(mut frames: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = frames.split_off(..size_of::<Length>())?.try_into().ok()?;
+        frames.split_off(..Length::from_be_bytes(length) as usize)
+    })
+}
