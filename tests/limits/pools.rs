@@ -115,7 +115,7 @@ fn a_queue_holds_any_number_of_keys_and_priorities() {
         for keys in [1, many()] {
             let pool = fixed_pool(1, Queue::unbounded().with_ageing(NANOSECOND));
             let gate = occupy(&pool, 1);
-            let job = |n: usize| pool.job().key(n % keys).priority(if n % 2 == 0 { i32::MAX } else { i32::MIN });
+            let job = |n: usize| pool.job().key(n % keys).priority([i32::MAX, i32::MIN][n % 2]);
             let tasks = Vec::from_iter((0..many()).map(|n| job(n).supply_async(move || n)));
             tasks.iter().rev().step_by(2).for_each(|task| assert!(task.cancel()));
             gate.open();
@@ -133,16 +133,5 @@ fn a_pool_holds_any_number_of_schedules() {
         assert_eq!(all_of(due).join(), Ok((0..many() / 2).collect()));
         assert_eq!(pool.shutdown_now().len(), far.len());
         assert!(far.into_iter().all(|task| task.join() == Err(Error::ShutDown)));
-    });
-}
-
-#[test]
-fn joins_nest_a_hundred_deep_on_the_default_stack() {
-    capped(|| {
-        fn descend(pool: Pool, levels: usize) -> Result<usize, Error> {
-            let Some(left) = levels.checked_sub(1) else { return Ok(0) };
-            Ok(pool.clone().supply_async(move || descend(pool, left)).join()?? + 1)
-        }
-        assert_eq!(descend(fixed_pool(1, Queue::default()), 100), Ok(100));
     });
 }

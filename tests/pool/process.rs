@@ -1,37 +1,13 @@
 //! What can only be seen with a process to oneself: exit, OS threads, CPU time and the global log.
 
-use std::io::Read;
-use std::process::{Command, Stdio};
-use std::time::Instant;
-use std::{env, thread};
+use std::thread;
 
 use corepool::{Pool, Queue};
 use tracing::{Span, info, info_span};
 use tracing_subscriber::fmt::format::FmtSpan;
 
+use crate::support::child::in_child;
 use crate::support::*;
-
-const IS_CHILD: &str = "COREPOOL_TEST_CHILD";
-
-/// Runs the test again in a child process, which runs `body`. The parent gets what the child printed.
-fn in_child(test: &str, body: fn()) -> Option<String> {
-    if env::var_os(IS_CHILD).is_some() {
-        body();
-        return None;
-    }
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", &format!("process::{test}"), "--nocapture"]).env(IS_CHILD, "1");
-    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-    let (mut stdout, mut text, start) = (child.stdout.take().unwrap(), String::new(), Instant::now());
-    let output = background(move || stdout.read_to_string(&mut text).map(|_| text));
-    while child.try_wait().unwrap().is_none() && start.elapsed() < 2 * PATIENCE {
-        thread::sleep(ms(5));
-    }
-    child.kill().unwrap();
-    let (status, output) = (child.wait().unwrap(), output.finish().unwrap());
-    assert!(status.success() && output.contains("1 passed"), "the child ended with {status}:\n{output}");
-    Some(output)
-}
 
 #[test]
 fn a_stuck_job_does_not_hold_the_process_after_a_deadline() {
@@ -44,7 +20,7 @@ fn a_stuck_job_does_not_hold_the_process_after_a_deadline() {
         let report = pool.shutdown_gracefully(ms(200)).await;
         assert_eq!((report.terminated, report.running.len()), (false, 1));
     }
-    in_child("a_stuck_job_does_not_hold_the_process_after_a_deadline", main);
+    in_child(main);
 }
 
 #[test]
@@ -54,7 +30,7 @@ fn returning_from_main_waits_for_jobs_but_not_for_idle_workers() {
         let pool = Box::leak(Box::new(fixed_pool(2, Queue::unbounded())));
         (0..20).for_each(|_| pool.execute(|| (thread::sleep(ms(10)), println!("job ended")).1).unwrap());
     }
-    if let Some(output) = in_child("returning_from_main_waits_for_jobs_but_not_for_idle_workers", main) {
+    if let Some(output) = in_child(main) {
         assert_eq!(output.matches("job ended").count(), 20);
     }
 }
@@ -75,7 +51,7 @@ fn a_job_runs_in_its_submitters_span_which_closes_with_it() {
         settled(&pool);
         info!("end");
     }
-    if let Some(output) = in_child("a_job_runs_in_its_submitters_span_which_closes_with_it", main) {
+    if let Some(output) = in_child(main) {
         let lines: Vec<_> = output.lines().filter_map(|line| Some(line.split_once("INFO ")?.1)).collect();
         assert_eq!(lines, ["a: job", "a: close", "b: job", "b: close", "job", "end"]);
     }
@@ -94,7 +70,7 @@ fn what_nobody_would_see_is_logged() {
         assert!(pool.shutdown_gracefully_blocking(PATIENCE).terminated);
         assert_eq!(pool.stats().largest_pool_size, 2);
     }
-    if let Some(output) = in_child("what_nobody_would_see_is_logged", main) {
+    if let Some(output) = in_child(main) {
         for message in ["`max` is unused", "from execute", "from a dropped task", "from a destructor", "from a hook"] {
             assert_eq!(output.matches(message).count(), 1, "{message}:\n{output}");
         }
@@ -112,7 +88,7 @@ fn per_thread(file: &str) -> Vec<String> {
 #[test]
 #[cfg(target_os = "linux")]
 fn the_threads_of_retired_workers_and_dropped_pools_end() {
-    in_child("the_threads_of_retired_workers_and_dropped_pools_end", || {
+    in_child(|| {
         let workers = || per_thread("comm").iter().filter(|name| name.starts_with("ending-")).count();
         let pool = Pool::builder("ending").core(2).max(20).keep_alive(ms(5)).build().unwrap();
         let gate = occupy(&pool, 20);
@@ -148,5 +124,5 @@ fn an_idle_pool_wakes_no_thread() {
             before.1 && activity() == before
         });
     }
-    in_child("an_idle_pool_wakes_no_thread", main);
+    in_child(main);
 }
