@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::fmt;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,7 @@ use crate::{Error, Pool};
 ///
 /// If the request is dropped, as when its client disconnects, a queued job never starts and a
 /// running one sees [`is_cancelled`](crate::is_cancelled) turn true. The job holds the request's
-/// [`Permit`] until it returns.
+/// [`Permit`] until it returns. Metrics and alarms know it by this call's line and the function's name.
 ///
 /// ```
 /// use std::time::Duration;
@@ -37,8 +38,9 @@ use crate::{Error, Pool};
 ///     .route("/invoices/{id}", get(blocking(&pool, invoice).timeout(Duration::from_secs(2))));
 /// # Ok::<(), corepool::SettingsError>(())
 /// ```
+#[track_caller]
 pub fn blocking<F: BlockingFn<A>, A>(pool: &Pool, handler: F) -> Blocking<F> {
-    Blocking { pool: pool.clone(), handler: Arc::new(handler), timeout: None }
+    Blocking { pool: pool.clone(), handler: Arc::new(handler), location: Location::caller(), timeout: None }
 }
 
 /// Lets the compiler refuse an unfit function where it is named, and say why. Public in name only.
@@ -55,6 +57,7 @@ pub trait BlockingFn<Arguments> {}
 pub struct Blocking<F> {
     pool: Pool,
     handler: Arc<F>,
+    location: &'static Location<'static>,
     timeout: Option<Duration>,
 }
 
@@ -73,8 +76,8 @@ impl<F: Send + Sync + 'static> Blocking<F> {
         C: FnOnce(&F) -> R + Send + 'static,
         R: IntoResponse,
     {
-        let Self { pool, handler, timeout } = self;
-        let task = pool.job().name(type_name::<F>()).supply_async(move || {
+        let Self { pool, handler, location, timeout } = self;
+        let task = pool.job().location(location).name(type_name::<F>()).supply_async(move || {
             let _permit = permit;
             call(&handler).into_response()
         });
@@ -129,7 +132,7 @@ impl_handlers!(T1 T2 T3 T4 T5 T6 T7 T8 T9 T10 T11 T12 T13 T14 T15 T16);
 
 impl<F> Clone for Blocking<F> {
     fn clone(&self) -> Self {
-        Self { pool: self.pool.clone(), handler: self.handler.clone(), timeout: self.timeout }
+        Self { pool: self.pool.clone(), handler: self.handler.clone(), ..*self }
     }
 }
 

@@ -46,6 +46,18 @@ async fn it_takes_extractors_and_runs_on_the_pool() {
 }
 
 #[tokio::test]
+async fn its_call_site_is_where_it_was_routed() {
+    fn invoice() {}
+    let pool = one_worker(Queue::default());
+    let (handler, line) = (blocking(&pool, invoice), line!());
+    fetch(&Router::new().route("/", get(handler)), "/").await;
+
+    let site = pool.call_sites().remove(0);
+    assert_eq!(site.location.map(|location| (location.file(), location.line())), Some((file!(), line)));
+    assert!(site.name.unwrap().ends_with("::invoice"));
+}
+
+#[tokio::test]
 async fn a_full_pool_answers_503_and_an_expired_job_504() {
     let app = |pool| Router::new().route("/", get(blocking(pool, || ()).timeout(Duration::from_millis(10))));
     let (full, slow) = (one_worker(Queue::handoff()), one_worker(Queue::default()));
