@@ -44,6 +44,8 @@ mod clock;
 mod combinators;
 #[cfg(feature = "config")]
 pub mod config;
+#[cfg(feature = "console")]
+pub mod console;
 mod executor;
 mod id;
 pub mod observe;

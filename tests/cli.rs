@@ -85,3 +85,22 @@ fn help_and_completions_know_the_commands() {
     }
     assert!(corepool(&["schema"]).1.lines().eq(include_str!("../schema/settings.json").lines()));
 }
+
+#[cfg(feature = "console")]
+#[test]
+fn hash_password_hashes_one_line_without_its_ending() {
+    use std::io::{Seek, Write};
+
+    use argon2::{Argon2, PasswordHash, PasswordVerifier};
+
+    let hash = |typed: &str| {
+        let mut input = tempfile::tempfile().unwrap();
+        input.write_all(typed.as_bytes()).and_then(|()| input.rewind()).unwrap();
+        let output = Command::new(env!("CARGO_BIN_EXE_corepool")).arg("hash-password").stdin(input).output().unwrap();
+        output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+    };
+    let printed = hash("correct horse\r\n").unwrap();
+    Argon2::default().verify_password(b"correct horse", &PasswordHash::new(printed.trim_end()).unwrap()).unwrap();
+    assert_eq!(check(&format!("corepool:\n  console:\n    users:\n      name: ops\n      password-hash: {printed}"), &[]).0, 0);
+    assert_eq!([hash(""), hash("short\n"), hash("one line\nand another\n")], [None, None, None]);
+}

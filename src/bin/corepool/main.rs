@@ -3,6 +3,8 @@
 #[cfg(any(feature = "redis", feature = "sqlite"))]
 mod backlog;
 mod check;
+#[cfg(feature = "console")]
+mod console;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -22,6 +24,14 @@ enum Command {
     #[cfg(any(feature = "redis", feature = "sqlite"))]
     #[command(subcommand)]
     Backlog(backlog::Action),
+    /// Serve the web console for a fleet
+    #[cfg(feature = "console")]
+    Console(console::Options),
+    /// Print the hash of a password, for a user of the console
+    ///
+    /// It asks for the password, or reads it from standard input if that is not a terminal.
+    #[cfg(feature = "console")]
+    HashPassword,
     /// Print the JSON Schema of settings files
     Schema,
     /// Print a completion script for a shell
@@ -36,6 +46,10 @@ fn main() -> ExitCode {
         Command::Check(options) => check::run(&options),
         #[cfg(any(feature = "redis", feature = "sqlite"))]
         Command::Backlog(action) => backlog::run(&action).then(Vec::new),
+        #[cfg(feature = "console")]
+        Command::Console(options) => console::run(&options),
+        #[cfg(feature = "console")]
+        Command::HashPassword => console::hash_password(),
         Command::Schema => Some(format!("{}\n", Config::json_schema()).into_bytes()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

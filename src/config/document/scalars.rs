@@ -30,6 +30,13 @@ fn whole_number(text: &str, range: RangeInclusive<usize>) -> Result<usize, Strin
         .ok_or_else(|| format!("is not a whole number from {} to {}", range.start(), range.end()))
 }
 
+/// `humantime` panics on some sums that reach `u64::MAX` seconds. Even in years, these numbers stay below that.
+fn may_overflow(duration: &str) -> bool {
+    let joined = duration.replace(char::is_whitespace, "");
+    let numbers = joined.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse::<f64>().ok());
+    numbers.sum::<f64>() > 5e11
+}
+
 /// Declares a [`Format`] from a parser of trimmed text, a way to show the value, and a schema.
 macro_rules! scalar {
     ($(#[$doc:meta])* $name:ident $(<$(const $param:ident: $kind:ty),*>)? -> $value:ty {
@@ -120,6 +127,7 @@ scalar! {
             let span = match whole_number(text, 0..=usize::MAX) {
                 Ok(_) if UNIT == 0 => return Err("needs a unit, as in `200ms` or `30s`".into()),
                 Ok(units) => Duration::from_secs(UNIT.saturating_mul(units as u64)),
+                Err(_) if may_overflow(text) => return Err("is above the limit of 100 years, or in too small a unit".into()),
                 // In lower case, because `5M` would be five months.
                 Err(_) => humantime::parse_duration(&text.to_ascii_lowercase())
                     .map_err(|_| "is not a duration such as `200ms`, `30s` or `5m`")?,

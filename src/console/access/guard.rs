@@ -1,0 +1,125 @@
+//! What a request passes through before its page.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use cookie::{Cookie, SameSite};
+
+use super::Visitor;
+use crate::config::Role;
+use crate::console::pages::{Problem, link};
+use crate::console::{Shared, is_same_secret};
+
+const MAX_BODY_BYTES: usize = 16 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The fields of a request's query and, over those, of its form.
+#[derive(Clone)]
+pub(in crate::console) struct Fields(BTreeMap<String, String>);
+
+impl Fields {
+    pub(in crate::console) fn find(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub(in crate::console) fn get(&self, name: &str) -> &str {
+        self.find(name).unwrap_or_default()
+    }
+}
+
+/// Refuses changes that another site asks for, and reads the [`Fields`].
+pub(in crate::console) async fn read_fields(request: Request, next: Next) -> Result<Response, Problem> {
+    let (mut head, body) = request.into_parts();
+    let parse = |text: &[u8]| serde_urlencoded::from_bytes::<BTreeMap<String, String>>(text).unwrap_or_default();
+    let mut fields = parse(head.uri.query().unwrap_or_default().as_bytes());
+    if is_change(&head.method) {
+        if is_cross_site(&head.headers) {
+            return Err(Problem(StatusCode::FORBIDDEN, "This request came from another site."));
+        }
+        let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await;
+        let body = body.map_err(|_| Problem(StatusCode::REQUEST_TIMEOUT, "The form took too long to arrive."))?;
+        let too_large = Problem(StatusCode::PAYLOAD_TOO_LARGE, "The form is above the limit of 16 KiB.");
+        fields.extend(parse(&body.map_err(|_| too_large)?));
+    }
+    head.extensions.insert(Fields(fields));
+    Ok(next.run(Request::from_parts(head, Body::empty())).await)
+}
+
+/// Lets in only a [`Visitor`], and takes a change only from one of their own forms.
+pub(in crate::console) async fn need_login(
+    State(console): State<Arc<Shared>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let is_change = is_change(request.method());
+    let Some(visitor) = sessions_in(request.headers()).iter().find_map(|id| console.access.visitor(id)) else {
+        if is_change {
+            return Err(Problem(StatusCode::UNAUTHORIZED, "You are not logged in, so nothing was changed."));
+        }
+        let page = request.uri().path_and_query().map_or("", |page| page.as_str().trim_start_matches('/'));
+        return Ok(Redirect::to(&link("login", &[("next", page)])).into_response());
+    };
+    let shown = request.extensions().get::<Fields>().map_or("", |fields| fields.get("csrf"));
+    if is_change && !is_same_secret(shown, &visitor.csrf) {
+        return Err(Problem(StatusCode::FORBIDDEN, "This form is from another session. Load its page again."));
+    }
+    request.extensions_mut().insert(visitor);
+    Ok(next.run(request).await)
+}
+
+pub(in crate::console) async fn need_editor(request: Request, next: Next) -> Result<Response, Problem> {
+    match request.extensions().get::<Visitor>().map(|visitor| visitor.role) {
+        Some(Role::Editor) => Ok(next.run(request).await),
+        _ => Err(Problem(StatusCode::FORBIDDEN, "Only an editor can change settings, and you are a viewer.")),
+    }
+}
+
+fn is_change(method: &Method) -> bool {
+    !matches!(*method, Method::GET | Method::HEAD)
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback. What sends neither header is no browser.
+fn is_cross_site(headers: &HeaderMap) -> bool {
+    if let Some(site) = text(headers, "sec-fetch-site") {
+        return !matches!(site, "same-origin" | "none");
+    }
+    headers.get(header::ORIGIN).is_some_and(|origin| {
+        let host = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, host)| host);
+        host.is_none() || (host != text(headers, "host") && host != text(headers, "x-forwarded-host"))
+    })
+}
+
+/// Cookies do not tell ports apart, so each console on a host needs a name of its own.
+fn cookie_name(headers: &HeaderMap) -> String {
+    let port = text(headers, "host").and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
+    port.map_or("corepool".into(), |port| format!("corepool-{port}"))
+}
+
+fn sessions_in(headers: &HeaderMap) -> Vec<String> {
+    let name = cookie_name(headers);
+    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let cookies = lines.flat_map(Cookie::split_parse).flatten();
+    cookies.filter(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned()).collect()
+}
+
+/// Sets the session's cookie, or removes it.
+///
+/// It has no `Path`, so the browser takes the directory of the login page as it sees it, whatever a proxy rewrites.
+pub(in crate::console) fn with_session(request: &HeaderMap, session: Option<&str>, then: &str) -> Response {
+    let is_https = text(request, "origin").is_some_and(|origin| origin.starts_with("https://"))
+        || text(request, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"));
+    let cookie = Cookie::build((cookie_name(request), session.unwrap_or_default()));
+    let cookie = cookie.http_only(true).same_site(SameSite::Lax).secure(is_https);
+    let cookie = if session.is_some() { cookie } else { cookie.removal() };
+    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(then)).into_response()
+}

@@ -1,0 +1,116 @@
+//! Who may come in: passwords, the one-time link, and sessions.
+
+pub(super) mod guard;
+mod passwords;
+mod sessions;
+
+use std::sync::Mutex;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+use super::{Settings, is_same_secret, lock, say};
+use crate::config::Role;
+pub(super) use passwords::Denied;
+use passwords::Passwords;
+use sessions::Sessions;
+
+const LINK_USER: &str = "one-time link";
+
+pub(super) struct Access {
+    settings: Settings,
+    passwords: Passwords,
+    sessions: Mutex<Sessions>,
+    link: Mutex<Link>,
+}
+
+#[derive(Default)]
+struct Link {
+    /// What goes before it when it is printed.
+    base: String,
+    unused_key: Option<String>,
+}
+
+/// Somebody who is logged in.
+#[derive(Clone)]
+pub(super) struct Visitor {
+    pub(super) name: String,
+    pub(super) role: Role,
+    /// What each of their forms must carry.
+    pub(super) csrf: String,
+    session: String,
+}
+
+impl Access {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self { settings, passwords: Passwords::new(), sessions: Mutex::default(), link: Mutex::default() }
+    }
+
+    pub(super) fn has_users(&self) -> bool {
+        !self.settings.get().users.is_empty()
+    }
+
+    pub(super) fn link(&self) -> Option<String> {
+        (!self.has_users()).then(|| format!("login?key={}", lock(&self.link).unused_key.get_or_insert_with(random)))
+    }
+
+    pub(super) fn announce_at(&self, base: &str) {
+        lock(&self.link).base = base.to_owned();
+        self.announce();
+    }
+
+    /// So that whoever has logged out, or lost the session, need not restart the process.
+    pub(super) fn renew_link(&self) {
+        if lock(&self.link).unused_key.is_none() {
+            self.announce();
+        }
+    }
+
+    fn announce(&self) {
+        if let Some(link) = self.link() {
+            let base = lock(&self.link).base.clone();
+            say(format_args!("no users are configured; log in once at {base}/{link}"));
+        }
+    }
+
+    /// Gives the id of a new session.
+    pub(super) fn redeem(&self, key: &str) -> Result<String, Denied> {
+        let is_right = |unused: &mut String| !self.has_users() && is_same_secret(unused, key);
+        lock(&self.link).unused_key.take_if(is_right).ok_or(Denied::SpentLink)?;
+        Ok(lock(&self.sessions).open(None))
+    }
+
+    /// Gives the id of a new session.
+    pub(super) async fn log_in(&self, name: &str, password: &str) -> Result<String, Denied> {
+        let user = self.passwords.check(self.settings.get().users, name, password).await?;
+        Ok(lock(&self.sessions).open(Some(user)))
+    }
+
+    pub(super) fn log_out(&self, visitor: &Visitor) {
+        lock(&self.sessions).close(&visitor.session);
+    }
+
+    /// The role is the one in the settings now. A session ends with its user or their password.
+    fn visitor(&self, id: &str) -> Option<Visitor> {
+        let (users, mut sessions) = (self.settings.get().users, lock(&self.sessions));
+        let session = sessions.get(id)?;
+        let identity = match &session.user {
+            Some(then) => users
+                .into_iter()
+                .find(|now| now.name == then.name && now.password_hash == then.password_hash)
+                .map(|user| (user.name, user.role)),
+            None => users.is_empty().then(|| (LINK_USER.to_owned(), Role::Editor)),
+        };
+        let visitor =
+            identity.map(|(name, role)| Visitor { name, role, csrf: session.csrf.clone(), session: id.into() });
+        if visitor.is_none() {
+            sessions.close(id);
+        }
+        visitor
+    }
+}
+
+fn random() -> String {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).expect("the system gives random bytes");
+    BASE64_URL_SAFE_NO_PAD.encode(bytes)
+}

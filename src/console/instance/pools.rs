@@ -1,0 +1,148 @@
+//! Reading a pool or a web limit.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::panic::Location;
+use std::time::{Duration, Instant};
+
+use super::clipped;
+use crate::config::Keys;
+use crate::config::edit::Target;
+use crate::console::latency::Latency;
+use crate::console::snapshot::{Advice, Counts, Job, Levels, PoolState, Site};
+use crate::observe::Advisor;
+use crate::web::RequestLimit;
+use crate::{CallSite, Pool, Rejection, RunState, RunningJob, Settings};
+
+const MOST_SITES: usize = 10;
+const MOST_JOBS: usize = 10;
+/// Advice that changed with every sample could not be read.
+const ADVICE_PERIOD: Duration = Duration::from_secs(5);
+const ADVICE_LIFE: Duration = Duration::from_secs(60);
+
+pub(super) fn read(pool: &Pool, is_governed: bool, advice: Option<Advice>) -> PoolState {
+    let (stats, settings) = (pool.stats(), pool.settings());
+    let (mut sites, mut jobs) = (pool.call_sites(), pool.running_jobs());
+    sites.sort_by_key(|site| Reverse((site.running + site.pending > 0, site.run_time)));
+    jobs.sort_by_key(|job| Reverse(job.running_for));
+    PoolState {
+        target: Target::Pool(pool.name().to_owned()),
+        is_shut_down: stats.state != RunState::Running,
+        levels: Levels {
+            active: stats.active as u64,
+            threads: stats.pool_size as u64,
+            max: settings.get_max() as u64,
+            queued: (stats.queued + stats.waiting) as u64,
+            capacity: settings.get_queue().capacity().map(|jobs| jobs as u64),
+        },
+        counts: Counts {
+            completed: stats.completed,
+            failed: stats.failed + stats.panicked,
+            rejected: stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller,
+            timed_out: stats.timed_out,
+        },
+        oldest_wait_ms: stats.oldest_wait.as_millis() as u64,
+        wait: Latency::of(&stats.wait_time),
+        run: Latency::of(&stats.run_time),
+        settings: by_key(&settings),
+        constraints: is_governed.then(|| constraints(&settings)),
+        sites: sites.iter().take(MOST_SITES).map(site).collect(),
+        jobs: jobs.iter().take(MOST_JOBS).map(job).collect(),
+        advice,
+    }
+}
+
+pub(super) fn read_limit(limit: &RequestLimit, is_governed: bool) -> PoolState {
+    let (stats, settings) = (limit.stats(), limit.settings());
+    PoolState {
+        target: Target::Web,
+        is_shut_down: false,
+        levels: Levels {
+            active: stats.in_flight as u64,
+            threads: 0,
+            max: settings.get_max_in_flight() as u64,
+            queued: stats.waiting as u64,
+            capacity: Some(settings.get_max_waiting() as u64),
+        },
+        counts: Counts { completed: stats.completed, failed: 0, rejected: stats.rejected, timed_out: stats.timed_out },
+        oldest_wait_ms: 0,
+        wait: Latency::default(),
+        run: Latency::default(),
+        settings: by_key(&settings),
+        constraints: is_governed.then(BTreeMap::new),
+        sites: Vec::new(),
+        jobs: Vec::new(),
+        advice: None,
+    }
+}
+
+fn by_key(settings: &impl Keys) -> BTreeMap<String, String> {
+    settings.keys().into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}
+
+/// The settings that can contradict another. A size that was never set is not among them: it follows the other size.
+fn constraints(settings: &Settings) -> BTreeMap<String, String> {
+    let mut keys = by_key(settings);
+    keys.retain(|key, _| match key.as_str() {
+        "core-pool-size" => settings.clone().max(1).get_core() > 1,
+        "maximum-pool-size" => settings.clone().core(settings.get_max() + 1).get_max() == settings.get_max(),
+        "rejected-handler" => *settings.get_rejection() == Rejection::DiscardOldest,
+        "priority" => settings.get_queue().is_by_priority(),
+        _ => false,
+    });
+    keys
+}
+
+fn place(location: &Location<'_>) -> String {
+    format!("{}:{}", clipped(location.file()), location.line())
+}
+
+fn site(site: &CallSite) -> Site {
+    Site {
+        place: site.location.map_or("other lines".into(), place),
+        name: site.name.as_deref().map(clipped),
+        running: site.running as u64,
+        pending: site.pending as u64,
+        completed: site.completed,
+        rejected: site.rejected,
+        wait_seconds: site.wait_time.as_secs_f64(),
+        run_seconds: site.run_time.as_secs_f64(),
+    }
+}
+
+fn job(running: &RunningJob) -> Job {
+    Job {
+        place: place(running.job.location()),
+        name: running.job.name().map(clipped),
+        thread: clipped(&running.thread),
+        seconds: running.running_for.as_secs_f64(),
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Advisers(HashMap<String, Adviser>);
+
+struct Adviser {
+    advisor: Advisor,
+    advised_at: Instant,
+    advice: Option<Advice>,
+}
+
+impl Advisers {
+    /// Each pool's advice, in order, unless it is stale.
+    pub(super) fn latest(&mut self, pools: &[Pool]) -> Vec<Option<Advice>> {
+        self.0.retain(|name, _| pools.binary_search_by_key(&name.as_str(), Pool::name).is_ok());
+        let advise = |pool: &Pool| {
+            let new = || Adviser { advisor: Advisor::new(pool), advised_at: Instant::now(), advice: None };
+            let adviser = self.0.entry(pool.name().to_owned()).or_insert_with(new);
+            if adviser.advised_at.elapsed() >= ADVICE_PERIOD
+                && let Some(advice) = adviser.advisor.advise(pool)
+            {
+                adviser.advice = Some(Advice { max: advice.suggested_max as u64, reason: advice.reason });
+                adviser.advised_at = Instant::now();
+            }
+            adviser.advice.clone().filter(|_| adviser.advised_at.elapsed() < ADVICE_LIFE)
+        };
+        pools.iter().map(advise).collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! Logging in and out.
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use maud::{Markup, html};
+
+use super::Visit;
+use super::layout::{SECTIONS, bare};
+use super::parts::{Tone, notice};
+use crate::console::Shared;
+use crate::console::access::Denied;
+use crate::console::access::guard::{Fields, with_session};
+
+pub(in crate::console) async fn show(
+    State(console): State<Arc<Shared>>,
+    Extension(fields): Extension<Fields>,
+) -> Markup {
+    page(&console, &fields, None)
+}
+
+pub(in crate::console) async fn log_in(
+    State(console): State<Arc<Shared>>,
+    Extension(fields): Extension<Fields>,
+    headers: HeaderMap,
+) -> Response {
+    let session = match fields.find("key") {
+        Some(key) => console.access.redeem(key),
+        None => console.access.log_in(fields.get("name").trim(), fields.get("password")).await,
+    };
+    let refuse = |words| page(&console, &fields, Some(words));
+    match session {
+        Ok(session) => with_session(&headers, Some(&session), own_page(fields.get("next")).unwrap_or("./")),
+        Err(Denied::WrongPassword) => {
+            (StatusCode::UNAUTHORIZED, refuse("The name or password is wrong.")).into_response()
+        }
+        Err(Denied::SpentLink) => (StatusCode::UNAUTHORIZED, refuse("This link is used up or wrong.")).into_response(),
+        Err(Denied::TooManyTries) => {
+            let page = refuse("There have been too many tries. Wait a minute.");
+            (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "60")], page).into_response()
+        }
+    }
+}
+
+pub(in crate::console) async fn log_out(headers: HeaderMap, visit: Visit) -> Response {
+    visit.console.access.log_out(&visit.visitor);
+    with_session(&headers, None, "login")
+}
+
+/// So that a login cannot be made to lead to another site.
+fn own_page(address: &str) -> Option<&str> {
+    let page = address.split('?').next()?;
+    let is_known = ["pool", "edit"].contains(&page) || SECTIONS.iter().any(|(section, _)| *section == page);
+    (is_known && address.bytes().all(|byte| byte.is_ascii_graphic())).then_some(address)
+}
+
+fn page(console: &Shared, fields: &Fields, refusal: Option<&str>) -> Markup {
+    let has_users = console.access.has_users();
+    let key = fields.find("key").filter(|_| refusal.is_none());
+    if !has_users && key.is_none() {
+        console.access.renew_link();
+    }
+    let content = html! {
+        @if let Some(refusal) = refusal { (notice(Tone::Bad, html! { (refusal) })) }
+        @if has_users {
+            form method="post" action="login" {
+                input type="hidden" name="next" value=(fields.get("next"));
+                label { "Name" input name="name" value=(fields.get("name")) autocomplete="username" autocapitalize="none" required autofocus; }
+                label { "Password" input name="password" type="password" autocomplete="current-password" required; }
+                button.primary { "Log in" }
+            }
+        } @else if let Some(key) = key {
+            // A button, since a chat program that previews the link would use it up.
+            p { "This link works once, and makes you an editor." }
+            form method="post" action="login" {
+                input type="hidden" name="key" value=(key);
+                button.primary autofocus { "Open the console" }
+            }
+        } @else {
+            p { "No users are configured. Open the one-time link that the program printed last on standard error." }
+            p.muted {
+                "To log in with a password, run " code { "corepool hash-password" } " and add a user under "
+                code { "console.users" } " in the settings."
+            }
+        }
+    };
+    bare("Log in", content)
+}

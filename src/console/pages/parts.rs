@@ -1,0 +1,168 @@
+//! Small pieces that several pages have.
+
+use maud::{Markup, html};
+
+use super::figures::{NONE, ago, amount, count, span};
+use crate::console::history::Change;
+use crate::console::snapshot::Alarm;
+use crate::console::watch::{Contact, Health, InstanceView, Load, ServiceView};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tone {
+    Bad,
+    Warn,
+    Good,
+    Plain,
+}
+
+impl Tone {
+    pub(super) fn class(self) -> &'static str {
+        match self {
+            Self::Bad => "bad",
+            Self::Warn => "warn",
+            Self::Good => "good",
+            Self::Plain => "plain",
+        }
+    }
+}
+
+pub(super) fn describe(health: Health) -> (Tone, &'static str) {
+    match health {
+        Health::Down => (Tone::Bad, "Down"),
+        Health::Stalled => (Tone::Bad, "Stalled"),
+        Health::Rejecting => (Tone::Bad, "Rejecting"),
+        Health::TimingOut => (Tone::Bad, "Timing out"),
+        Health::Saturated => (Tone::Warn, "Saturated"),
+        Health::PartlyDown => (Tone::Warn, "Partly down"),
+        Health::Behind => (Tone::Warn, "Old settings"),
+        Health::ShutDown => (Tone::Plain, "Shut down"),
+        Health::Healthy => (Tone::Good, "Healthy"),
+        Health::Idle => (Tone::Plain, "Idle"),
+    }
+}
+
+pub(super) fn needs_attention(health: Health) -> bool {
+    health <= Health::Behind
+}
+
+pub(super) fn pill((tone, words): (Tone, &str)) -> Markup {
+    html! { span.pill.(tone.class()) { (words) } }
+}
+
+pub(super) fn notice(tone: Tone, content: Markup) -> Markup {
+    html! { div.notice.(tone.class()) role=(if tone == Tone::Bad { "alert" } else { "status" }) { (content) } }
+}
+
+/// A message of this crate's, which has code between backticks.
+pub(super) fn prose(message: &str) -> Markup {
+    html! { @for (index, part) in message.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+pub(super) fn empty(title: &str, help: Markup) -> Markup {
+    html! { div.empty { strong { (title) } p { (help) } } }
+}
+
+/// A heading that starts with `>` is over numbers. It scrolls sideways where it does not fit.
+pub(super) fn table(label: &str, headings: &[&str], rows: Markup) -> Markup {
+    html! {
+        div.scroll role="region" aria-label=(label) tabindex="0" {
+            table {
+                thead { tr {
+                    @for heading in headings {
+                        th.number[heading.starts_with('>')] scope="col" { (heading.trim_start_matches('>')) }
+                    }
+                } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
+
+pub(super) fn service_name(service: &ServiceView) -> Markup {
+    html! { (service.name) @if let Some(namespace) = &service.namespace { " " span.tag { (namespace) } } }
+}
+
+/// Its state, and why if that is not good.
+pub(super) fn standing(instance: &InstanceView) -> ((Tone, &'static str), Option<String>) {
+    match (&instance.contact, &instance.behind) {
+        (Contact::Connecting, _) => ((Tone::Plain, "Connecting"), None),
+        (Contact::Down { why, since }, _) => {
+            (describe(Health::Down), Some(format!("{why} Noticed {}.", ago(since.elapsed().as_secs()))))
+        }
+        (Contact::Up, Some(why)) => (describe(Health::Behind), Some(why.clone())),
+        (Contact::Up, None) => ((Tone::Good, "Up"), None),
+    }
+}
+
+pub(super) fn limit(limit: Option<u64>) -> String {
+    limit.map_or("∞".into(), count)
+}
+
+fn gauge(used: u64, of: Option<u64>) -> Markup {
+    let percent = of.map_or(0.0, |of| (used as f64 * 100.0 / of.max(1) as f64).min(100.0));
+    html! {
+        (count(used)) span.muted { " / " (limit(of)) }
+        svg.gauge.full[percent >= 80.0] aria-hidden="true" { rect width=(format!("{percent:.0}%")) height="100%" {} }
+    }
+}
+
+pub(super) const LOAD_HEADINGS: [&str; 6] = ["Busy", "Queued", ">Done/s", ">Rejected/s", ">Wait p99", ">Run p99"];
+
+/// The cells under `LOAD_HEADINGS`.
+pub(super) fn load_cells(load: Option<&Load>) -> Markup {
+    let label = |column: usize| LOAD_HEADINGS[column].trim_start_matches('>');
+    html! {
+        @if let Some(load) = load {
+            td.level data-label=(label(0)) { (gauge(load.levels.active, Some(load.levels.max))) }
+            td.level data-label=(label(1)) { (gauge(load.levels.queued, load.levels.capacity)) }
+            td.number data-label=(label(2)) { (amount(load.completed)) }
+            td.number.alert[load.rejected > 0.0] data-label=(label(3)) { (amount(load.rejected)) }
+            td.number data-label=(label(4)) { (span(load.wait.quantile(0.99))) }
+            td.number data-label=(label(5)) { (span(load.run.quantile(0.99))) }
+        } @else {
+            td.muted colspan="6" { (NONE) }
+        }
+    }
+}
+
+pub(super) fn differences(changes: &[Change]) -> Markup {
+    html! {
+        ul.differences {
+            @for change in changes {
+                li {
+                    code { (change.key) } " "
+                    span {
+                        del { (change.old.as_deref().unwrap_or("not set")) } " → "
+                        ins { (change.new.as_deref().unwrap_or("not set")) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The latest of these instances' alarms that `is_wanted`, or `None` if there are none.
+pub(super) fn alarms(instances: &[InstanceView], is_wanted: impl Fn(&Alarm) -> bool) -> Option<Markup> {
+    const SHOWN: usize = 8;
+    let of = |instance| Some((instance, InstanceView::current(instance)?.alarms.as_ref()?));
+    let all =
+        instances.iter().filter_map(of).flat_map(|(instance, alarms)| alarms.iter().map(move |it| (instance, it)));
+    let mut alarms: Vec<_> = all.filter(|(_, alarm)| is_wanted(alarm)).collect();
+    alarms.sort_by_key(|(_, alarm)| alarm.age_seconds);
+    (!alarms.is_empty()).then(|| {
+        html! {
+            ul.alarms {
+                @for (instance, alarm) in alarms.iter().take(SHOWN) {
+                    li {
+                        div.spread {
+                            @if alarm.is_over { (pill((Tone::Good, &format!("over: {}", alarm.condition)))) }
+                            @else { (pill((Tone::Bad, &alarm.condition))) }
+                            small { @if instances.len() > 1 { (instance.label) " · " } (ago(alarm.age_seconds)) }
+                        }
+                        p { (prose(&alarm.summary)) }
+                    }
+                }
+            }
+        }
+    })
+}

@@ -1,0 +1,69 @@
+//! Services, and their instances.
+
+use maud::{Markup, html};
+
+use super::figures::counted;
+use super::parts::{Tone, describe, empty, needs_attention, pill, service_name, standing};
+use super::{Visit, link};
+use crate::console::watch::{Health, InstanceView, ServiceView};
+
+/// More would bury those that are in trouble, which come first.
+const INSTANCES_SHOWN: usize = 6;
+
+pub(in crate::console) async fn show(visit: Visit) -> Markup {
+    let mut services: Vec<_> = visit.view.services.iter().collect();
+    services.sort_by_key(|service| (health(service).min(Health::Healthy), &service.name));
+    let instances = services.iter().map(|service| service.instances.len()).sum();
+    let content = html! {
+        div #services data-live {
+            div.title { div { h1 { "Services" } p { (counted(services.len(), "service")) ", " (counted(instances, "instance")) } } }
+            (visit.gaps())
+            @if services.is_empty() {
+                div.card { (empty("No services yet", html! {
+                    "List them under " code { "console.services" } ", or have each instance call "
+                    code { "corepool::console::register" } ". They appear here by themselves."
+                })) }
+            }
+            div.cards { @for service in services { (card(service)) } }
+        }
+    };
+    visit.page("services", "Services", content)
+}
+
+fn health(service: &ServiceView) -> Health {
+    let down = service.instances.iter().filter(|instance| instance.is_down()).count();
+    let outage = if down == service.instances.len() { Health::Down } else { Health::PartlyDown };
+    service.pools.iter().map(|pool| pool.health).chain((down > 0).then_some(outage)).min().unwrap_or(Health::Idle)
+}
+
+fn card(service: &ServiceView) -> Markup {
+    let up = service.instances.iter().filter_map(InstanceView::current).count();
+    let troubled = service.pools.iter().filter(|pool| needs_attention(pool.health)).count();
+    let mut instances: Vec<_> = service.instances.iter().map(|instance| (instance, standing(instance))).collect();
+    instances.sort_by_key(|(_, ((tone, _), _))| *tone as u8);
+    let (first, rest) = instances.split_at(INSTANCES_SHOWN.min(instances.len()));
+    let rows = |instances: &[(&InstanceView, ((Tone, &str), Option<String>))]| {
+        html! {
+            ul.instances {
+                @for (instance, (state, why)) in instances {
+                    li { div.spread { code { (instance.label) } (pill(*state)) } @if let Some(why) = why { small { (why) } } }
+                }
+            }
+        }
+    };
+    html! {
+        section.card.service data-key=(service.id) {
+            header {
+                h2 { a href=(link("pools", &[("service", &service.id)])) { (service_name(service)) } }
+                (pill(describe(health(service))))
+            }
+            dl.figures {
+                div { dt { "Instances up" } dd { (up) span.muted { " / " (service.instances.len()) } } }
+                div { dt { "Pools" } dd { (service.pools.len()) } }
+                div { dt { "Need attention" } dd.alert[troubled > 0] { (troubled) } }
+            }
+            (rows(first))
+            @if !rest.is_empty() { details { summary { (rest.len()) " more" } (rows(rest)) } }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Finding instances in Nacos's naming service.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::Url;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::origin::Origin;
+use super::roster::Listing;
+use crate::config::nacos::{ListedInstance, NacosSource, Registration};
+use crate::config::{DiscoveryConfig, Error, LiveConfig};
+
+const PATH_KEY: &str = "corepool-path";
+const DATA_ID_KEY: &str = "corepool-data-id";
+const PAUSE: Duration = Duration::from_secs(5);
+
+/// Lists this instance in Nacos, so that a fleet's console finds its [endpoint](crate::console::Instance::endpoint)
+/// at `path`, and edits the document that `nacos` names. It takes the place of [`NacosSource::register`].
+///
+/// # Errors
+///
+/// As for [`NacosSource::register`].
+pub async fn register(
+    nacos: &NacosSource,
+    service: &str,
+    address: SocketAddr,
+    path: &str,
+) -> Result<Registration, Error> {
+    nacos.register(service, address, &[(PATH_KEY, path), (DATA_ID_KEY, nacos.data_id())]).await
+}
+
+/// The services by namespace and group.
+type Found = BTreeMap<(String, String), Vec<Listing>>;
+
+pub(in crate::console) struct Discovery {
+    latest: watch::Receiver<(Found, Option<String>)>,
+    _ends_with_this: JoinSet<()>,
+}
+
+impl Discovery {
+    pub(super) fn start(nacos: NacosSource, live: LiveConfig) -> Self {
+        let (sender, latest) = watch::channel((Found::new(), None));
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let mut last_error = None;
+            loop {
+                let (config, known) = (live.config(), sender.borrow().0.clone());
+                let (found, error) = match config.console.discovery.as_ref().zip(config.nacos.as_ref()) {
+                    Some((scope, section)) => search(&nacos, scope, &section.group, known).await,
+                    None => (Found::new(), None),
+                };
+                if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+                    tracing::warn!("the console cannot list every service: {error}");
+                }
+                let trouble =
+                    "Nacos does not give its whole list, so services may be missing. The console's log says why.";
+                sender.send_replace((found, error.is_some().then(|| trouble.to_owned())));
+                last_error = error;
+                tokio::time::sleep(PAUSE).await;
+            }
+        });
+        Self { latest, _ends_with_this: task }
+    }
+
+    pub(super) fn latest(&self) -> (Vec<Listing>, Option<String>) {
+        let (found, trouble) = &*self.latest.borrow();
+        (found.values().flatten().cloned().collect(), trouble.clone())
+    }
+}
+
+/// Where Nacos fails, what was `known` stays: the instances may well be up.
+async fn search(nacos: &NacosSource, scope: &DiscoveryConfig, group: &str, mut known: Found) -> (Found, Option<Error>) {
+    let namespaces = match scope.namespaces.is_empty() {
+        true => nacos.namespaces().await,
+        false => Ok(scope.namespaces.clone()),
+    };
+    let namespaces = match namespaces {
+        Ok(namespaces) => namespaces,
+        Err(error) => return (known, Some(error)),
+    };
+    let groups = if scope.groups.is_empty() { vec![group.to_owned()] } else { scope.groups.clone() };
+    let (mut found, mut failure) = (Found::new(), None);
+    for namespace in &namespaces {
+        for group in &groups {
+            let key = (namespace.clone(), group.clone());
+            let listings = services_in(nacos, namespace, group).await.unwrap_or_else(|error| {
+                failure = Some(error);
+                known.remove(&key).unwrap_or_default()
+            });
+            found.insert(key, listings);
+        }
+    }
+    (found, failure)
+}
+
+async fn services_in(nacos: &NacosSource, namespace: &str, group: &str) -> Result<Vec<Listing>, Error> {
+    let here = nacos.sibling(namespace, group, nacos.data_id());
+    let mut listings = Vec::new();
+    for name in here.services().await? {
+        let instances = here.instances(&name).await?;
+        let addresses: Vec<_> = instances.iter().filter_map(endpoint).collect();
+        if !addresses.is_empty() {
+            let origin = data_id(&instances).map(|id| Origin::Other(Arc::new(nacos.sibling(namespace, group, id))));
+            let (id, namespace) = (format!("{namespace}/{group}/{name}"), Some(namespace.to_owned()));
+            listings.push(Listing { id, name, namespace, origin, addresses });
+        }
+    }
+    Ok(listings)
+}
+
+/// Only an instance that has asked for it is sent the token, and its metadata cannot name another host.
+fn endpoint(instance: &ListedInstance) -> Option<String> {
+    let mut url = Url::parse(&format!("http://{}", instance.address)).ok()?;
+    url.set_path(instance.metadata.get(PATH_KEY)?);
+    Some(url.into())
+}
+
+/// The document that most of the instances follow. The others then show as behind.
+fn data_id(instances: &[ListedInstance]) -> Option<&str> {
+    let mut votes = BTreeMap::<&str, usize>::new();
+    instances.iter().filter_map(|it| it.metadata.get(DATA_ID_KEY)).for_each(|id| *votes.entry(id).or_default() += 1);
+    votes.into_iter().max_by_key(|(_, votes)| *votes).map(|(id, _)| id)
+}

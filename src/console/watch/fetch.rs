@@ -1,0 +1,67 @@
+//! Reading an instance's endpoint. Errors are in words for the console's users, and quote nothing from the reply.
+
+use std::time::Duration;
+
+use reqwest::{Client, StatusCode, Url, redirect};
+
+use crate::config::{Error, Secret};
+use crate::console::snapshot::{FORMAT, Snapshot};
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_REPLY_BYTES: usize = 16 << 20;
+
+#[derive(Clone)]
+pub(in crate::console) struct Fetcher(Client);
+
+#[derive(serde::Deserialize)]
+struct Versioned {
+    format: u32,
+}
+
+impl Fetcher {
+    pub(super) fn new() -> Result<Self, Error> {
+        // A redirect or a proxy would take the token elsewhere.
+        let builder = || Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none()).no_proxy();
+        // Plain HTTP must work on a system that has no certificates to load.
+        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+        client.map(Self).map_err(|error| Error::Source(format!("cannot make an HTTP client: {error}")))
+    }
+
+    pub(super) async fn fetch(self, url: Option<Url>, token: Option<Secret>) -> Result<Snapshot, String> {
+        let (url, token) = (url.ok_or("Its address is malformed.")?, token.ok_or("The console has no token.")?);
+        let mut reply = self.0.get(url).bearer_auth(token.expose()).send().await.map_err(silence)?;
+        match reply.status() {
+            StatusCode::OK => {}
+            StatusCode::UNAUTHORIZED => return Err("It refuses the console's token.".into()),
+            status => return Err(format!("It answers HTTP {}. Check the endpoint's path.", status.as_u16())),
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = reply.chunk().await.map_err(silence)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_REPLY_BYTES {
+                return Err(format!("Its reply is above the limit of {} MiB.", MAX_REPLY_BYTES >> 20));
+            }
+        }
+        tokio::task::spawn_blocking(move || decode(&body)).await.map_err(|_| "It could not be read.")?
+    }
+}
+
+fn decode(body: &[u8]) -> Result<Snapshot, String> {
+    let snapshot = serde_json::from_slice(body).ok().filter(|snapshot: &Snapshot| snapshot.format == FORMAT);
+    snapshot.ok_or_else(|| match serde_json::from_slice(body) {
+        Ok(Versioned { format }) if format != FORMAT => {
+            format!("It speaks format {format}, and this console {FORMAT}. Upgrade the older one.")
+        }
+        _ => "Its reply is not a corepool snapshot.".into(),
+    })
+}
+
+fn silence(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        format!("It does not answer within {} seconds.", TIMEOUT.as_secs())
+    } else if error.is_connect() {
+        "The console cannot connect to it.".into()
+    } else {
+        "The connection to it broke.".into()
+    }
+}

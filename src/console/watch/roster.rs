@@ -1,0 +1,99 @@
+//! Which services there are, and where their instances and settings are.
+
+use std::sync::Arc;
+
+use reqwest::Url;
+
+use super::discovery::Discovery;
+use super::fetch::Fetcher;
+use super::origin::Origin;
+use crate::config::nacos::NacosSource;
+use crate::config::{Error, FileSource, LiveConfig, NacosConfig, ServiceConfig};
+use crate::console::snapshot::Snapshot;
+use crate::console::{Instance, Settings};
+
+pub(in crate::console) enum Roster {
+    Local(Instance),
+    Fleet { live: LiveConfig, fetcher: Fetcher, nacos: Option<(NacosSource, Discovery)> },
+}
+
+#[derive(Clone)]
+pub(super) struct Listing {
+    /// Names it in links and in the history.
+    pub(super) id: String,
+    pub(super) name: String,
+    pub(super) namespace: Option<String>,
+    pub(super) origin: Option<Origin>,
+    /// The URLs of its endpoints, or the local instance's name.
+    pub(super) addresses: Vec<String>,
+}
+
+type Reading = std::pin::Pin<Box<dyn Future<Output = Result<Snapshot, String>> + Send>>;
+
+impl Roster {
+    pub(in crate::console) fn fleet(live: &LiveConfig) -> Result<Self, Error> {
+        let config = live.config();
+        let (services, discovers) = (&config.console.services, config.console.discovery.is_some());
+        if services.is_empty() && !discovers {
+            return Err(Error::Source("a fleet's console needs `console.services` or `console.discovery`".into()));
+        }
+        let nacos = config.nacos.as_ref().and_then(connect).transpose()?;
+        if nacos.is_none() && (discovers || services.iter().any(|service| service.data_id.is_some())) {
+            return Err(Error::Source("`console.discovery` and a service's `data-id` need `nacos.server-addr`".into()));
+        }
+        let nacos = nacos.map(|nacos| (nacos.clone(), Discovery::start(nacos, live.clone())));
+        Ok(Self::Fleet { live: live.clone(), fetcher: Fetcher::new()?, nacos })
+    }
+
+    /// The services as they are now, and what keeps the list from being whole.
+    pub(super) fn list(&self) -> (Vec<Listing>, Option<String>) {
+        match self {
+            Self::Local(instance) => {
+                let (name, origin) = (instance.application(), instance.settings().0.map(Origin::Own));
+                let addresses = vec![instance.label().to_owned()];
+                (vec![Listing { id: name.clone(), name, namespace: None, origin, addresses }], None)
+            }
+            Self::Fleet { live, nacos, .. } => {
+                let (found, trouble) = nacos.as_ref().map(|(_, discovery)| discovery.latest()).unwrap_or_default();
+                let config = live.config();
+                let listed = config.console.services.iter().map(|it| listed(it, live, nacos.as_ref().map(|it| &it.0)));
+                (listed.chain(found).collect(), trouble)
+            }
+        }
+    }
+
+    pub(super) fn read(&self, address: &str) -> Reading {
+        match self {
+            Self::Local(instance) => {
+                let snapshot = instance.clone().snapshot();
+                Box::pin(async { snapshot.await.map_err(|_| "It could not be read.".to_owned()) })
+            }
+            Self::Fleet { live, fetcher, .. } => {
+                Box::pin(fetcher.clone().fetch(Url::parse(address).ok(), live.config().console.token.clone()))
+            }
+        }
+    }
+}
+
+fn connect(section: &NacosConfig) -> Option<Result<NacosSource, Error>> {
+    // Any data id will do for asking the server which interface it has.
+    let builder = NacosSource::builder(section.server_addr.as_ref()?, section.data_id.as_deref().unwrap_or("corepool"));
+    let builder = builder.namespace(&section.namespace).group(&section.group).api(section.api);
+    let login = section.username.iter().zip(&section.password);
+    Some(login.fold(builder, |builder, (user, password)| builder.login(user, password.expose())).build())
+}
+
+fn listed(service: &ServiceConfig, live: &LiveConfig, nacos: Option<&NacosSource>) -> Listing {
+    let in_file = |path: &String| Origin::Other(Arc::new(FileSource::new(Settings(Some(live.clone())).resolve(path))));
+    let in_nacos = || {
+        let section = live.config().nacos.clone()?;
+        Some(Origin::Other(Arc::new(nacos?.sibling(&section.namespace, &section.group, service.data_id.as_ref()?))))
+    };
+    Listing {
+        id: service.name.clone(),
+        name: service.name.clone(),
+        namespace: None,
+        origin: service.settings_file.as_ref().map(in_file).or_else(in_nacos),
+        addresses: service.instances.clone(),
+    }
+}

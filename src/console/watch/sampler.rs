@@ -1,0 +1,115 @@
+//! One round: list the services, read their instances, and make a view.
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+
+use super::origin::Followed;
+use super::roster::Listing;
+use super::series::Series;
+use super::tracked::Tracked;
+use super::{PoolView, Roster, ServiceView, View};
+use crate::config::edit::Target;
+use crate::console::snapshot::Snapshot;
+
+const MAX_INSTANCES: usize = 1000;
+const MAX_SERIES: usize = 2000;
+/// A slower reading counts in a later round.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+pub(super) struct Sampler {
+    roster: Roster,
+    services: BTreeMap<String, Service>,
+    /// Each comes with its service's id and its address.
+    readings: JoinSet<(String, String, Result<Snapshot, String>)>,
+}
+
+#[derive(Default)]
+struct Service {
+    name: String,
+    namespace: Option<String>,
+    followed: Option<Followed>,
+    instances: BTreeMap<String, Tracked>,
+    series: HashMap<Target, Series>,
+}
+
+impl Sampler {
+    pub(super) fn new(roster: Roster) -> Self {
+        Self { roster, services: BTreeMap::new(), readings: JoinSet::new() }
+    }
+
+    pub(super) async fn round(&mut self, interval: Duration) -> View {
+        let deadline = Instant::now() + LONGEST_WAIT.min(interval / 2);
+        let trouble = self.follow_roster();
+        for (id, service) in &mut self.services {
+            for (address, instance) in service.instances.iter_mut().filter(|(_, it)| !it.is_being_read) {
+                instance.is_being_read = true;
+                let (id, address, reading) = (id.clone(), address.clone(), self.roster.read(address));
+                self.readings.spawn(async move { (id, address, reading.await) });
+            }
+        }
+        while let Ok(Some(Ok((id, address, reading)))) = timeout_at(deadline, self.readings.join_next()).await {
+            if let Some(instance) = self.services.get_mut(&id).and_then(|service| service.instances.get_mut(&address)) {
+                instance.note(reading);
+            }
+        }
+        let mut room = MAX_SERIES.saturating_sub(self.services.values().map(|service| service.series.len()).sum());
+        View { services: self.services.iter_mut().map(|(id, service)| service.view(id, &mut room)).collect(), trouble }
+    }
+
+    fn follow_roster(&mut self) -> Option<String> {
+        let (listings, mut trouble) = self.roster.list();
+        let (mut known, mut room) = (mem::take(&mut self.services), MAX_INSTANCES);
+        for mut listing in listings {
+            if listing.addresses.len() > room {
+                trouble = Some(format!("There are more than {MAX_INSTANCES} instances. The others are left out."));
+                listing.addresses.truncate(room);
+            }
+            room -= listing.addresses.len();
+            let service = known.remove(&listing.id).unwrap_or_default();
+            self.services.insert(listing.id.clone(), service.follow(listing));
+        }
+        trouble
+    }
+}
+
+impl Service {
+    fn follow(mut self, Listing { name, namespace, origin, addresses, .. }: Listing) -> Self {
+        let followed = origin.map(|origin| {
+            let is_same = |old: &Followed| old.origin.source().to_string() == origin.source().to_string();
+            self.followed.filter(is_same).unwrap_or_else(|| Followed::start(origin))
+        });
+        let mut instances = BTreeMap::new();
+        for address in addresses {
+            instances.entry(address).or_insert_with_key(|address| self.instances.remove(address).unwrap_or_default());
+        }
+        Self { name, namespace, followed, instances, series: self.series }
+    }
+
+    /// `room` is how many more pools may have a series.
+    fn view(&mut self, id: &str, room: &mut usize) -> ServiceView {
+        let current = self.followed.as_ref().and_then(Followed::version);
+        let instances: Vec<_> = self.instances.iter_mut().map(|(at, it)| it.view(at, current.as_deref())).collect();
+        let (mut pools, mut known) = (PoolView::gather(&instances), mem::take(&mut self.series));
+        for pool in &mut pools {
+            // A pool's first sample has no rates, and would start each chart with a false dip.
+            let old = known.remove(&pool.target).inspect(|series| series.record(pool.load.as_ref()));
+            pool.series = old.or_else(|| {
+                *room = room.checked_sub(1)?;
+                Some(Series::default())
+            });
+            self.series.extend(pool.series.clone().map(|series| (pool.target.clone(), series)));
+        }
+        ServiceView {
+            id: id.to_owned(),
+            name: self.name.clone(),
+            namespace: self.namespace.clone(),
+            origin: self.followed.as_ref().map(|followed| followed.origin.clone()),
+            instances,
+            pools,
+        }
+    }
+}

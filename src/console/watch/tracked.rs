@@ -1,0 +1,69 @@
+//! What is remembered of one instance between rounds.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::view::InstanceView;
+use crate::console::snapshot::Snapshot;
+
+/// Rates and percentiles cover this many intervals, so that a slow pool's do not flicker.
+const WINDOW: usize = 5;
+/// The instance and the console hear of an edit at slightly different times.
+const TIME_TO_FOLLOW: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Default)]
+pub(in crate::console) enum Contact {
+    #[default]
+    Connecting,
+    Up,
+    Down {
+        why: String,
+        since: Instant,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Tracked {
+    pub(super) is_being_read: bool,
+    contact: Contact,
+    /// Of one run, the oldest first.
+    window: VecDeque<Arc<Snapshot>>,
+    differs_since: Option<Instant>,
+}
+
+impl Tracked {
+    pub(super) fn note(&mut self, reading: Result<Snapshot, String>) {
+        self.is_being_read = false;
+        let down_since = if let Contact::Down { since, .. } = self.contact { Some(since) } else { None };
+        match reading {
+            Ok(snapshot) => {
+                if down_since.is_some() || self.window.back().is_some_and(|last| last.run != snapshot.run) {
+                    self.window.clear();
+                }
+                self.window.drain(..self.window.len().saturating_sub(WINDOW));
+                self.window.push_back(Arc::new(snapshot));
+                self.contact = Contact::Up;
+            }
+            Err(why) => self.contact = Contact::Down { why, since: down_since.unwrap_or_else(Instant::now) },
+        }
+    }
+
+    /// `current` is the version of the service's settings, if it is known.
+    pub(super) fn view(&mut self, address: &str, current: Option<&str>) -> InstanceView {
+        let latest = self.window.back().cloned();
+        let settings =
+            latest.as_ref().and_then(|it| it.settings.as_ref()).filter(|_| matches!(self.contact, Contact::Up));
+        let differs = settings.zip(current).is_some_and(|(settings, current)| settings.version != current);
+        self.differs_since = differs.then(|| self.differs_since.unwrap_or_else(Instant::now));
+        let is_late = self.differs_since.is_some_and(|since| since.elapsed() >= TIME_TO_FOLLOW);
+        let late = is_late.then(|| "It has not taken the current settings.".to_owned());
+        InstanceView {
+            label: address.split_once("://").map_or(address, |(_, rest)| rest).to_owned(),
+            contact: self.contact.clone(),
+            behind: settings.and_then(|settings| settings.trouble.clone()).or(late),
+            earlier: self.window.front().cloned(),
+            latest,
+        }
+    }
+}

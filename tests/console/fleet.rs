@@ -1,0 +1,165 @@
+//! `corepool console`, with instances that are listed or found in r-nacos.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use axum::http::StatusCode;
+use axum::response::Redirect;
+use axum::{Router, routing::get};
+use corepool::Registry;
+use corepool::config::nacos::NacosSource;
+use corepool::config::{LiveConfig, Source};
+use corepool::console::{Instance, register};
+use tokio::process::{Child, Command};
+
+use crate::client::Client;
+use crate::rnacos::RNacos;
+use crate::support::Counter;
+use crate::{MAX, POOLS, TOKEN, follow, launch, max_becomes, serve, settings};
+
+const SNAPSHOT: &str = include_str!("fixtures/snapshot-1.json");
+
+struct Fleet {
+    editor: Client,
+    directory: tempfile::TempDir,
+    _process: Child,
+}
+
+impl Fleet {
+    async fn start(more: &str) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let file = directory.path().join("fleet.yaml");
+        fs::write(&file, settings(&format!("    listen: 127.0.0.1:0\n{more}"))).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_corepool"));
+        // The instances have this variable, and the console must do without it.
+        command.arg("console").arg(file).env_remove("CARGO_PKG_NAME");
+        let (process, base) = launch(&mut command, "").await;
+        Self { editor: Client::new(base).logged_in("ed").await, directory, _process: process }
+    }
+}
+
+fn document() -> String {
+    format!("corepool:\n  console: {{token: {TOKEN}}}\n  notify: {{receives: '${{CARGO_PKG_NAME}}'}}\n{POOLS}")
+}
+
+async fn expose(registry: &Registry, live: &LiveConfig) -> SocketAddr {
+    serve(Router::new().route("/corepool", Instance::new(registry).follow(live).endpoint())).await
+}
+
+#[tokio::test]
+async fn two_instances_found_through_nacos_both_follow_one_edit() {
+    let server = RNacos::start(false).await;
+    let namespace = [("customNamespaceId", "staging"), ("namespaceName", "Staging")];
+    server.request("POST", "console/namespaces").form(&namespace).send().await.unwrap().error_for_status().unwrap();
+    let (mut registries, mut listings) = (Vec::new(), Vec::new());
+    let source = |id| NacosSource::builder(server.relay.to_string(), "shop.yaml").namespace(id).build().unwrap();
+    for (namespace, instances) in [("staging", 2), ("public", 1)] {
+        let nacos = source(namespace);
+        nacos.publish(&document(), None).await.unwrap();
+        for _ in 0..instances {
+            let registry = Registry::new();
+            let address = expose(&registry, &LiveConfig::watch(&registry, nacos.clone()).await.unwrap()).await;
+            listings.push(register(&nacos, "shop", address, "/corepool").await.unwrap());
+            registries.push(registry);
+        }
+    }
+    let calls = Counter::new();
+    let count = calls.adder();
+    let bystander = serve(Router::new().fallback(async move || count())).await;
+    let _not_ours = source("public").register("billing", bystander, &[]).await.unwrap();
+
+    let fleet = Fleet::start(&format!("    discovery: {{}}\n  nacos: {{server-addr: '{}'}}\n", server.relay)).await;
+    fleet.editor.until("services", "shop staging Idle Instances up 2 / 2 Pools 2").await;
+    fleet.editor.until("services", "shop public Idle Instances up 1 / 1").await.assert(200, "2 services, 3 instances");
+
+    let pool = "?service=staging/DEFAULT_GROUP/shop&pool=a";
+    fleet.editor.edit(&format!("edit{pool}"), &[(MAX, "16")]).await.assert(303, "");
+    for registry in &registries[..2] {
+        max_becomes(registry, "a", 16).await;
+    }
+    fleet.editor.until(&format!("pool{pool}"), "Busy threads 0 / 32").await;
+    assert_eq!(source("staging").read().await.unwrap().unwrap().text(), document().replace("4 #", "16 #"));
+    assert_eq!(source("public").read().await.unwrap().unwrap().text(), document());
+
+    fleet.editor.post("revert", &[("id", "1")]).await.assert(303, "");
+    max_becomes(&registries[1], "a", 4).await;
+    listings.remove(0).deregister().await.unwrap();
+    fleet.editor.until("services", "2 services, 2 instances").await;
+    assert_eq!(calls.get(), 0);
+}
+
+#[tokio::test]
+async fn an_instance_that_has_not_taken_an_edit_is_marked_until_it_has() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("shop.yaml");
+    fs::write(&file, document()).unwrap();
+    let (prompt, late) = (Registry::new(), Registry::new());
+    let (first, stuck) = (expose(&prompt, &follow(&prompt, &file).await).await, follow(&late, &file).await);
+    let second = expose(&late, &stuck).await;
+    stuck.stop();
+    let instances = format!("['http://{first}/corepool', 'http://{second}/corepool']");
+    let service = format!("{{name: shop, settings-file: '{}', instances: {instances}}}", file.display());
+    let fleet = Fleet::start(&format!("    services: {service}\n")).await;
+
+    fleet.editor.until("services", "Instances up 2 / 2").await;
+    fleet.editor.edit("edit?service=shop&pool=a", &[(MAX, "16")]).await.assert(303, "");
+    fleet.editor.until("services", &format!("{second}/corepool Old settings It has not taken the current settings. {first}/corepool Up")).await;
+    fleet.editor.until("pool?service=shop&pool=a", "maximum-pool-size 16, 4 2 values").await.assert(200, "a Old settings");
+    stuck.reload().await.unwrap();
+    fleet.editor.until("pool?service=shop&pool=a", "a Idle").await;
+    assert!(fleet.directory.path().join("fleet.history.json").exists());
+}
+
+#[tokio::test]
+async fn instances_that_fail_show_as_down_with_the_cause_and_hold_up_no_page() {
+    let (calls, is_up) = (Counter::new(), Arc::new(AtomicBool::new(true)));
+    let (count, flag) = (calls.adder(), is_up.clone());
+    let routes = Router::new()
+        .route("/good", get(async move || if flag.load(SeqCst) { Ok(SNAPSHOT) } else { Err(StatusCode::BAD_GATEWAY) }))
+        .route("/silent", get(std::future::pending::<()>))
+        .route("/moved", get(async || Redirect::to("/elsewhere")))
+        .route("/elsewhere", get(async move || count()))
+        .route("/huge", get(async || " ".repeat(17 << 20)))
+        .route("/newer", get(async || r#"{"format": 2}"#))
+        .route("/other", get(async || "<h1>hunter2</h1>"))
+        .route("/locked", get(async || StatusCode::UNAUTHORIZED));
+    let address = serve(routes).await;
+    let failures = [
+        ("silent", "It does not answer within 3 seconds"),
+        ("moved", "It answers HTTP 303"),
+        ("huge", "Its reply is above the limit of 16 MiB"),
+        ("newer", "It speaks format 2"),
+        ("other", "Its reply is not a corepool snapshot"),
+        ("locked", "It refuses the console's token"),
+    ];
+    let urls = failures.map(|(path, _)| format!("http://{address}/{path}")).join(",");
+    let fleet = Fleet::start(&format!("    services: {{name: shop, instances: '{urls},http://{address}/good'}}\n")).await;
+
+    let (editor, pool) = (&fleet.editor, "pool?service=shop&pool=mail");
+    for (path, cause) in failures {
+        assert!(!editor.until(pool, &format!("/{path} Down {cause}")).await.text.contains("hunter2"));
+    }
+    let page = editor.until(pool, "/good host/1 Saturated 3 / 3 7 / ∞").await;
+    for words in ["Suggested max: 6", "send src/mail.rs:9 3 7 40 2 10 ms 50 ms", "mail-1", "All were busy", "cannot change them"] {
+        page.assert(200, words);
+    }
+    editor.until("backlogs", "#4 no such mailbox 3 12 B").await;
+
+    is_up.store(false, SeqCst);
+    editor.until("pools", "mail shop · 1 instance Down").await;
+    is_up.store(true, SeqCst);
+    editor.until("pools", "mail shop · 1 instance Saturated").await;
+    assert_eq!(calls.get(), 0);
+}
+
+#[tokio::test]
+async fn the_command_says_what_its_settings_lack() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (more, cause) in [("", "needs `console.services`"), ("    discovery: {}\n", "need `nacos.server-addr`")] {
+        fs::write(&file, settings(more)).unwrap();
+        let output = Command::new(env!("CARGO_BIN_EXE_corepool")).arg("console").arg(file.path()).output().await.unwrap();
+        assert!(output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+    }
+}
