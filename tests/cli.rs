@@ -101,6 +101,9 @@ fn hash_password_hashes_one_line_without_its_ending() {
     };
     let printed = hash("correct horse\r\n").unwrap();
     Argon2::default().verify_password(b"correct horse", &PasswordHash::new(printed.trim_end()).unwrap()).unwrap();
-    assert_eq!(check(&format!("corepool:\n  console:\n    users:\n      name: ops\n      password-hash: {printed}"), &[]).0, 0);
+    assert_eq!(
+        check(&format!("corepool:\n  console:\n    users:\n      name: ops\n      password-hash: {printed}"), &[]).0,
+        0
+    );
     assert_eq!([hash(""), hash("short\n"), hash("one line\nand another\n")], [None, None, None]);
 }

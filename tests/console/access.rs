@@ -14,7 +14,9 @@ const CHANGE: [(&str, &str); 3] = [("was.maximum-pool-size", "4"), (MAX, "9"), (
 fn routes() -> Vec<(Method, String)> {
     let lines = include_str!("../../src/console/routes.rs").lines().filter_map(|line| line.split_once(".route(\"/"));
     let mut routes = Vec::new();
-    for (page, rest) in lines.map(|(_, line)| line.split_once('"').unwrap()).filter(|(it, _)| !["", "login"].contains(it)) {
+    for (page, rest) in
+        lines.map(|(_, line)| line.split_once('"').unwrap()).filter(|(it, _)| !["", "login"].contains(it))
+    {
         routes.extend(rest.contains("post(").then(|| (Method::POST, format!("{page}{POOL}"))));
         routes.extend((!rest.starts_with(", post(")).then(|| (Method::GET, format!("{page}{POOL}"))));
     }
@@ -77,7 +79,9 @@ async fn a_change_needs_the_sessions_token_its_own_site_and_a_small_body() {
             editor.post(&page, &[&CHANGE[..], &[("csrf", csrf)]].concat()).await.assert(403, "another session");
         }
         for (name, value) in [("sec-fetch-site", "same-site"), ("origin", "http://other.test"), ("origin", "null")] {
-            Reply::to(editor.request(Method::POST, &page).header(name, value).form(&form)).await.assert(403, "another site");
+            Reply::to(editor.request(Method::POST, &page).header(name, value).form(&form))
+                .await
+                .assert(403, "another site");
         }
         editor.post(&page, &[("more", &"x".repeat(17 << 10))]).await.assert(413, "16 KiB");
     }

@@ -29,7 +29,8 @@ async fn a_saturated_pool_is_raised_stops_rejecting_and_is_reverted() {
     let directory = tempfile::tempdir().unwrap();
     let shop = Path::new(env!("CARGO_BIN_EXE_corepool")).with_file_name("examples").join("shop");
     assert!(shop.exists(), "the example is not built: run `scripts/test console`");
-    let (_shop, link) = launch(Command::new(shop).arg(directory.path()).env("SHOP_CONSOLE", "127.0.0.1:0"), "key=").await;
+    let (_shop, link) =
+        launch(Command::new(shop).arg(directory.path()).env("SHOP_CONSOLE", "127.0.0.1:0"), "key=").await;
     let settings = || fs::read_to_string(directory.path().join("shop.yaml")).unwrap();
     let (before, browser) = (settings(), Chromium::start().await);
 

@@ -34,7 +34,12 @@ impl Chromium {
     pub async fn start() -> Self {
         let mut command = Command::new(env::var("COREPOOL_CHROMEDRIVER").unwrap_or("chromedriver".into()));
         let profile = tempfile::tempdir().unwrap();
-        command.arg("--port=0").env("TMPDIR", profile.path()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+        command
+            .arg("--port=0")
+            .env("TMPDIR", profile.path())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .process_group(0);
         let mut driver = Driver(command.spawn().expect("there is no chromedriver: run `scripts/test console`"));
         let mut lines = BufReader::new(driver.0.stdout.take().unwrap()).lines();
         let port = loop {

@@ -22,7 +22,10 @@ async fn an_edit_is_reviewed_saved_kept_over_a_restart_and_reverted() {
     let app = App::new().await;
     let (before, editor) = (app.text(), app.client("ed").await);
     let (form, typed) = (editor.get(A).await.form(), [(MAX, " 16 "), ("max-wait", "2s")]);
-    editor.submit(&A.replace("edit", "review"), &form, &typed).await.assert(200, "max-wait not set → 2s maximum-pool-size 4 → 16");
+    editor
+        .submit(&A.replace("edit", "review"), &form, &typed)
+        .await
+        .assert(200, "max-wait not set → 2s maximum-pool-size 4 → 16");
     assert_eq!(app.text(), before);
 
     editor.get(editor.submit(A, &form, &typed).await.header("location")).await.assert(200, "Saved.");

@@ -105,8 +105,18 @@ async fn an_instance_that_has_not_taken_an_edit_is_marked_until_it_has() {
 
     fleet.editor.until("services", "Instances up 2 / 2").await;
     fleet.editor.edit("edit?service=shop&pool=a", &[(MAX, "16")]).await.assert(303, "");
-    fleet.editor.until("services", &format!("{second}/corepool Old settings It has not taken the current settings. {first}/corepool Up")).await;
-    fleet.editor.until("pool?service=shop&pool=a", "maximum-pool-size 16, 4 2 values").await.assert(200, "a Old settings");
+    fleet
+        .editor
+        .until(
+            "services",
+            &format!("{second}/corepool Old settings It has not taken the current settings. {first}/corepool Up"),
+        )
+        .await;
+    fleet
+        .editor
+        .until("pool?service=shop&pool=a", "maximum-pool-size 16, 4 2 values")
+        .await
+        .assert(200, "a Old settings");
     stuck.reload().await.unwrap();
     fleet.editor.until("pool?service=shop&pool=a", "a Idle").await;
     assert!(fleet.directory.path().join("fleet.history.json").exists());
@@ -135,14 +145,17 @@ async fn instances_that_fail_show_as_down_with_the_cause_and_hold_up_no_page() {
         ("locked", "It refuses the console's token"),
     ];
     let urls = failures.map(|(path, _)| format!("http://{address}/{path}")).join(",");
-    let fleet = Fleet::start(&format!("    services: {{name: shop, instances: '{urls},http://{address}/good'}}\n")).await;
+    let fleet =
+        Fleet::start(&format!("    services: {{name: shop, instances: '{urls},http://{address}/good'}}\n")).await;
 
     let (editor, pool) = (&fleet.editor, "pool?service=shop&pool=mail");
     for (path, cause) in failures {
         assert!(!editor.until(pool, &format!("/{path} Down {cause}")).await.text.contains("hunter2"));
     }
     let page = editor.until(pool, "/good host/1 Saturated 3 / 3 7 / ∞").await;
-    for words in ["Suggested max: 6", "send src/mail.rs:9 3 7 40 2 10 ms 50 ms", "mail-1", "All were busy", "cannot change them"] {
+    for words in
+        ["Suggested max: 6", "send src/mail.rs:9 3 7 40 2 10 ms 50 ms", "mail-1", "All were busy", "cannot change them"]
+    {
         page.assert(200, words);
     }
     editor.until("backlogs", "#4 no such mailbox 3 12 B").await;
@@ -159,7 +172,11 @@ async fn the_command_says_what_its_settings_lack() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for (more, cause) in [("", "needs `console.services`"), ("    discovery: {}\n", "need `nacos.server-addr`")] {
         fs::write(&file, settings(more)).unwrap();
-        let output = Command::new(env!("CARGO_BIN_EXE_corepool")).arg("console").arg(file.path()).output().await.unwrap();
-        assert!(output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_corepool")).arg("console").arg(file.path()).output().await.unwrap();
+        assert!(
+            output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains(cause),
+            "{output:?}"
+        );
     }
 }

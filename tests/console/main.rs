@@ -95,7 +95,11 @@ impl App {
         Self::start(directory, registry, add).await
     }
 
-    async fn start(directory: tempfile::TempDir, registry: Registry, add: impl FnOnce(Instance, &LiveConfig) -> Instance) -> Self {
+    async fn start(
+        directory: tempfile::TempDir,
+        registry: Registry,
+        add: impl FnOnce(Instance, &LiveConfig) -> Instance,
+    ) -> Self {
         let live = follow(&registry, &directory.path().join("pools.yaml")).await;
         let instance = add(Instance::new(&registry).follow(&live), &live);
         let console = Console::embedded(instance.clone()).await;

@@ -48,7 +48,8 @@ async fn names_and_errors_stay_text_and_payloads_stay_in_the_store() {
     pool.job().name(MARKUP).supply_async(|| ()).await.unwrap();
     let directory = tempfile::tempdir().unwrap();
     let store = SqliteStore::open(directory.path().join("jobs.db")).await.unwrap();
-    let backlog = Backlog::builder(MARKUP, store).attempts(1).start(&pool, |_: String, _| Err::<(), _>(MARKUP)).unwrap();
+    let backlog =
+        Backlog::builder(MARKUP, store).attempts(1).start(&pool, |_: String, _| Err::<(), _>(MARKUP)).unwrap();
     backlog.enqueue("hunter2".into()).await.unwrap();
     let text = settings(&format!("    grafana-url: https://grafana.test/d/corepool?orgId=1\n{POOLS}"));
     let app = App::with(&text, registry, |instance, _| instance.name(MARKUP).backlog(backlog.monitor())).await;
@@ -68,7 +69,8 @@ async fn names_and_errors_stay_text_and_payloads_stay_in_the_store() {
 
 #[tokio::test]
 async fn no_secret_variable_or_faulty_line_reaches_the_browser() {
-    let more = "      max-wait: ${HUNTER2:3s}\n  notify-platforms: {platform: LOG, secret: hunter2}\n  nacos: {group: old}\n";
+    let more =
+        "      max-wait: ${HUNTER2:3s}\n  notify-platforms: {platform: LOG, secret: hunter2}\n  nacos: {group: old}\n";
     let (registry, mut alarms) = (Registry::new(), None);
     let app = App::with(&settings(&format!("{POOLS}{more}")), registry.clone(), |instance, live| {
         instance.alarms(alarms.insert(Alarms::builder(&registry).follow(live).start().unwrap()))
@@ -79,7 +81,8 @@ async fn no_secret_variable_or_faulty_line_reaches_the_browser() {
     let typed = [("was.max-wait", ""), ("max-wait", "1s")];
     editor.submit(&format!("edit{b}"), &form, &typed).await.assert(422, "only in the document");
 
-    for (old, new) in [("group: old", "group: hunter2"), ("core-pool-size: 2", "hunter2: hunter2"), ("LOG", "*hunter2")] {
+    for (old, new) in [("group: old", "group: hunter2"), ("core-pool-size: 2", "hunter2: hunter2"), ("LOG", "*hunter2")]
+    {
         app.replace(old, new).await;
         alarms.check();
         let mut replies = vec![Reply::to(editor.request(Method::GET, "/snapshot").bearer_auth(TOKEN)).await];
@@ -122,7 +125,10 @@ async fn a_backlogs_alarms_follow_the_document_and_show_on_its_page() {
     let alarms = alarms.unwrap();
     eventually_async("the alarm", || !alarms.recent().is_empty()).await;
     let notice = &alarms.recent()[0];
-    assert_eq!((notice.kind, notice.threshold, &*notice.recipients[0]), (Kind::Alarm(Condition::QueueFill), Some(10.0), "ops"));
+    assert_eq!(
+        (notice.kind, notice.threshold, &*notice.recipients[0]),
+        (Kind::Alarm(Condition::QueueFill), Some(10.0), "ops")
+    );
     app.client("vi").await.until("backlogs", "queue fill").await.assert(200, "Unfinished 1 / 10");
     alarms.stop();
 }

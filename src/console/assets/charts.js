@@ -57,12 +57,21 @@ function chart(figure, area) {
       y: { range: (_, __, top) => [0, figure.dataset.unit === "time" ? top * 1.15 || 1e-3 : Math.max(top * 1.15, 1)] },
     },
     axes: [
-      { ...axis, size: 26, space: 90, grid: { show: false }, values: (_, times) => times.map((at) => clock.format(at * 1e3)) },
+      {
+        ...axis,
+        size: 26,
+        space: 90,
+        grid: { show: false },
+        values: (_, times) => times.map((at) => clock.format(at * 1e3)),
+      },
       {
         ...axis,
         size: 56,
         space: 26,
-        incrs: figure.dataset.unit === "count" ? [...Array(30).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3)) : undefined,
+        incrs:
+          figure.dataset.unit === "count"
+            ? [...Array(30).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3))
+            : undefined,
         grid: { stroke: () => colour("grid"), width: 1 },
         values: (_, values) => values.map(format),
       },

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::figures::counted;
-use super::parts::{Tone, describe, empty, needs_attention, pill, service_name, standing};
+use super::parts::{describe, empty, needs_attention, pill, service_name, standing};
 use super::{Visit, link};
 use crate::console::watch::{Health, InstanceView, ServiceView};
 
@@ -39,14 +39,15 @@ fn health(service: &ServiceView) -> Health {
 fn card(service: &ServiceView) -> Markup {
     let up = service.instances.iter().filter_map(InstanceView::current).count();
     let troubled = service.pools.iter().filter(|pool| needs_attention(pool.health)).count();
-    let mut instances: Vec<_> = service.instances.iter().map(|instance| (instance, standing(instance))).collect();
-    instances.sort_by_key(|(_, ((tone, _), _))| *tone as u8);
+    let mut instances: Vec<_> = service.instances.iter().collect();
+    instances.sort_by_key(|it| (it.current().is_some(), it.behind.is_none()));
     let (first, rest) = instances.split_at(INSTANCES_SHOWN.min(instances.len()));
-    let rows = |instances: &[(&InstanceView, ((Tone, &str), Option<String>))]| {
+    let rows = |instances: &[&InstanceView]| {
         html! {
             ul.instances {
-                @for (instance, (state, why)) in instances {
-                    li { div.spread { code { (instance.label) } (pill(*state)) } @if let Some(why) = why { small { (why) } } }
+                @for instance in instances {
+                    @let (state, why) = standing(instance);
+                    li { div.spread { code { (instance.label) } (pill(state)) } @if let Some(why) = why { small { (why) } } }
                 }
             }
         }
