@@ -161,9 +161,9 @@ async fn instances_that_fail_show_as_down_with_the_cause_and_hold_up_no_page() {
     editor.until("backlogs", "#4 no such mailbox 3 12 B").await;
 
     is_up.store(false, SeqCst);
-    editor.until("pools", "mail shop · 1 instance Down").await;
+    editor.until("pools", "mail shop · 0 instances up Down").await;
     is_up.store(true, SeqCst);
-    editor.until("pools", "mail shop · 1 instance Saturated").await;
+    editor.until("pools", "mail shop · 1 instance up Saturated").await;
     assert_eq!(calls.get(), 0);
 }
 

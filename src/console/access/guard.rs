@@ -9,7 +9,6 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use cookie::{Cookie, SameSite};
 
 use super::Visitor;
 use crate::config::Role;
@@ -106,10 +105,10 @@ fn cookie_name(headers: &HeaderMap) -> String {
 }
 
 fn sessions_in(headers: &HeaderMap) -> Vec<String> {
-    let name = cookie_name(headers);
+    let start = cookie_name(headers) + "=";
     let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let cookies = lines.flat_map(Cookie::split_parse).flatten();
-    cookies.filter(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned()).collect()
+    let line = Vec::from_iter(lines).join(";");
+    line.split(';').filter_map(|cookie| cookie.trim().strip_prefix(&start)).map(str::to_owned).collect()
 }
 
 /// Sets the session's cookie, or removes it.
@@ -118,8 +117,7 @@ fn sessions_in(headers: &HeaderMap) -> Vec<String> {
 pub(in crate::console) fn with_session(request: &HeaderMap, session: Option<&str>, then: &str) -> Response {
     let is_https = text(request, "origin").is_some_and(|origin| origin.starts_with("https://"))
         || text(request, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"));
-    let cookie = Cookie::build((cookie_name(request), session.unwrap_or_default()));
-    let cookie = cookie.http_only(true).same_site(SameSite::Lax).secure(is_https);
-    let cookie = if session.is_some() { cookie } else { cookie.removal() };
-    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(then)).into_response()
+    let (value, secure) = (session.unwrap_or("; Max-Age=0"), if is_https { "; Secure" } else { "" });
+    let cookie = format!("{}={value}; HttpOnly; SameSite=Lax{secure}", cookie_name(request));
+    ([(header::SET_COOKIE, cookie)], Redirect::to(then)).into_response()
 }

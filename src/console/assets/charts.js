@@ -27,13 +27,19 @@ function chart(figure, area) {
   const keys = [.../** @type {NodeListOf<HTMLElement>} */ (figure.querySelectorAll(".key"))];
   const format = UNITS[figure.dataset.unit ?? ""];
   const size = () => ({ width: area.clientWidth, height: area.clientHeight });
-  const axis = { stroke: () => colour("text"), font: "11px system-ui, sans-serif", ticks: { show: false } };
+  const axis = {
+    stroke: () => colour("text"),
+    font: `11px ${getComputedStyle(area).fontFamily}`,
+    ticks: { show: false },
+  };
   let seconds = 60;
+  /** @type {(number | null)[][]} */
+  let lines = [];
 
   /** @param {uPlot} plot */
   const showValues = (plot) => {
     keys.forEach((key, line) => {
-      const value = plot.data[line + 1]?.[plot.cursor.idx ?? plot.data[0].length - 1];
+      const value = lines[line]?.[plot.cursor.idx ?? plot.data[0].length - 1];
       key.lastElementChild?.replaceChildren(typeof value === "number" ? format(value) : "–");
     });
   };
@@ -67,7 +73,7 @@ function chart(figure, area) {
       {
         ...axis,
         size: 56,
-        space: 26,
+        space: 32,
         incrs:
           figure.dataset.unit === "count"
             ? [...Array(30).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3))
@@ -83,15 +89,14 @@ function chart(figure, area) {
   new ResizeObserver(() => plot.setSize(size())).observe(area);
 
   return (series) => {
-    const lines = keys.map((key) => series.lines[key.dataset.line ?? ""]);
+    lines = keys.map((key) => series.lines[key.dataset.line ?? ""]);
     const tops = lines.map((line) => Math.max(0, ...line.map(Number)));
-    keys.forEach((key, line) => {
-      // A limit far above the readings would flatten them.
-      const show = key.dataset.colour !== "limit" || tops[line] <= Math.max(tops[0], 2) * 8;
-      if (plot.series[line + 1].show !== show) plot.setSeries(line + 1, { show });
-    });
+    // A limit far above the readings would flatten them, so it is told only in the legend.
+    const drawn = lines.map((values, line) =>
+      keys[line].dataset.colour === "limit" && tops[line] > Math.max(tops[0], 2) * 8 ? values.map(() => null) : values,
+    );
     seconds = series.seconds;
-    plot.setData([series.times, ...lines]);
+    plot.setData([series.times, ...drawn]);
   };
 }
 

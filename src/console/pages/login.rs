@@ -58,7 +58,7 @@ fn own_page(address: &str) -> Option<&str> {
 }
 
 fn page(console: &Shared, fields: &Fields, refusal: Option<&str>) -> Markup {
-    let has_users = console.access.has_users();
+    let (has_users, name) = (console.access.has_users(), fields.get("name"));
     let key = fields.find("key").filter(|_| refusal.is_none());
     if !has_users && key.is_none() {
         console.access.renew_link();
@@ -68,8 +68,8 @@ fn page(console: &Shared, fields: &Fields, refusal: Option<&str>) -> Markup {
         @if has_users {
             form method="post" action="login" {
                 input type="hidden" name="next" value=(fields.get("next"));
-                label { "Name" input name="name" value=(fields.get("name")) autocomplete="username" autocapitalize="none" required autofocus; }
-                label { "Password" input name="password" type="password" autocomplete="current-password" required; }
+                label { "Name" input name="name" value=(name) autocomplete="username" autocapitalize="none" required autofocus[name.is_empty()]; }
+                label { "Password" input name="password" type="password" autocomplete="current-password" required autofocus[!name.is_empty()]; }
                 button.primary { "Log in" }
             }
         } @else if let Some(key) = key {

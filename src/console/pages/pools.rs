@@ -80,7 +80,7 @@ fn row(service: &ServiceView, pool: &PoolView, is_fleet: bool) -> Markup {
             th scope="row" {
                 a href=(address) { (name_of(&pool.target)) }
                 @if pool.target == Target::Web { " " span.tag { "limit" } }
-                @if is_fleet { small { (service_name(service)) " · " (counted(pool.members.len(), "instance")) } }
+                @if is_fleet { small { (service_name(service)) " · " (counted(pool.live().count(), "instance")) " up" } }
             }
             td.state { (pill(describe(pool.health))) }
             (load_cells(pool.load.as_ref()))

@@ -33,7 +33,8 @@ impl Fetcher {
         match reply.status() {
             StatusCode::OK => {}
             StatusCode::UNAUTHORIZED => return Err("It refuses the console's token.".into()),
-            status => return Err(format!("It answers HTTP {}. Check the endpoint's path.", status.as_u16())),
+            StatusCode::NOT_FOUND => return Err("It answers HTTP 404. Check the endpoint's path.".into()),
+            status => return Err(format!("It answers HTTP {}.", status.as_u16())),
         }
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(silence)? {
