@@ -159,3 +159,32 @@ async fn a_file_keeps_its_byte_order_mark() {
     source.publish(&text, Some(document.version())).await.unwrap();
     assert_eq!(std::fs::read_to_string(path).unwrap(), format!("\u{feff}{}", PLAIN.replace("4   #", "5   #")));
 }
+
+#[test]
+fn removing_a_key_removes_no_comment() {
+    let text = "\
+corepool:
+  executors:
+    - thread-pool-id: a
+      # Above.
+      maximum-pool-size: 4 # Beside.
+      # Between.
+      max-wait: 2s
+      # Below.
+
+    # The second.
+    - max-wait: 2s # First.
+      thread-pool-id: b
+  web:
+    # Alone.
+    max-wait: 2s # Last.
+# The end.
+";
+    let comments =
+        |text: &str| Vec::from_iter(text.lines().filter_map(|line| Some(line.split_once('#')?.1.to_owned())));
+    for (target, key) in [(pool("a"), MAX), (pool("a"), "max-wait"), (pool("b"), "max-wait"), (Target::Web, "max-wait")]
+    {
+        let edited = edit(text, target, &[(key, "")]).unwrap();
+        assert_eq!(comments(&edited), comments(text), "{edited}");
+    }
+}

@@ -9,13 +9,14 @@ use crate::config::document::{ROOTS, words};
 pub(super) fn apply(text: &str, target: &Target, position: Option<usize>, changes: &Changes) -> Option<String> {
     // The library ends new lines with LF.
     let is_crlf = text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count();
-    let file: YamlFile = if is_crlf { text.replace("\r\n", "\n").parse() } else { text.parse() }.ok()?;
-    let mut tops = file.documents().filter_map(|document| document.as_mapping());
-    let root = tops.find_map(|top| ROOTS.iter().find_map(|root| top.get_mapping(spelling(&top, root))))?;
-    let entry = match target {
-        Target::Pool(id) => pool(&root, id, position)?,
-        Target::Web => web(&root)?,
-    };
+    let mut text = if is_crlf { text.replace("\r\n", "\n") } else { text.to_owned() };
+    let (mut file, mut entry) = open(&text, target, position)?;
+    for (key, _) in changes.iter().filter(|(_, value)| value.is_none()) {
+        if let Some(parted) = with_comment_below(&text, &entry, key) {
+            (file, entry) = open(&parted, target, position)?;
+            text = parted;
+        }
+    }
     for (key, value) in changes {
         let key = spelling(&entry, key);
         match value {
@@ -24,6 +25,28 @@ pub(super) fn apply(text: &str, target: &Target, position: Option<usize>, change
         }
     }
     Some(if is_crlf { file.to_string().replace('\n', "\r\n") } else { file.to_string() })
+}
+
+/// The file, and the target in it, which is added if it is not there.
+fn open(text: &str, target: &Target, position: Option<usize>) -> Option<(YamlFile, Mapping)> {
+    let file: YamlFile = text.parse().ok()?;
+    let tops: Vec<_> = file.documents().filter_map(|document| document.as_mapping()).collect();
+    let root = tops.iter().find_map(|top| ROOTS.iter().find_map(|root| top.get_mapping(spelling(top, root))))?;
+    let entry = match target {
+        Target::Pool(id) => pool(&root, id, position)?,
+        Target::Web => web(&root)?,
+    };
+    Some((file, entry))
+}
+
+/// Gives the comment beside `key` a line of its own, since removing the key would take it along.
+fn with_comment_below(text: &str, mapping: &Mapping, key: &str) -> Option<String> {
+    let entry = mapping.find_entry_by_key(spelling(mapping, key))?;
+    let (start, end) = (entry.key_node()?.byte_range().start as usize, entry.value_node()?.byte_range().end as usize);
+    let (before, after) = text.split_at_checked(end)?;
+    let comment = Some(after.trim_start_matches([' ', '\t'])).filter(|rest| rest.starts_with('#'))?;
+    let column = before.get(..start)?.rsplit('\n').next()?.chars().count();
+    Some(format!("{}\n{:column$}{comment}", before.trim_end(), ""))
 }
 
 fn spelling(mapping: &Mapping, key: &str) -> String {
