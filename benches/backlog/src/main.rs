@@ -18,6 +18,8 @@ use workload::{WORKLOADS, Workload};
 const ROUNDS: usize = 3;
 /// Well within a backlog's default limit, and memory.
 const MAX_JOBS: usize = 5_000_000;
+/// apalis's runs of this workload do not always end.
+const UNOPPOSED: &str = "64 KiB";
 const HOME: &str = env!("CARGO_MANIFEST_DIR");
 
 fn main() {
@@ -27,7 +29,7 @@ fn main() {
     {
         return println!("{}", contestant::time(store, location, Workload::parse(workload, jobs)).as_secs_f64());
     }
-    let seconds = env::var("COREPOOL_SECONDS").map_or(1.0, |seconds| seconds.parse().unwrap());
+    let seconds = env::var("COREPOOL_SECONDS").map_or(0.5, |seconds| seconds.parse().unwrap());
     let (corepool, apalis) = (env::current_exe().unwrap(), build_apalis());
     println!("This disk appends to a file and syncs it {} times a second.", syncs_a_second());
     println!("Jobs a second: the median of {ROUNDS} runs of about {seconds} s, and their range.\n");
@@ -40,12 +42,17 @@ fn main() {
             if !arguments.iter().all(|filter| row.contains(filter)) {
                 continue;
             }
-            let trials = tunings(store, workload).map(|tuning| (rate(&apalis, store, workload, &tuning), tuning));
-            let (their_guess, tuning) = trials.max().unwrap();
-            let our_guess = rate(&corepool, store, workload, &[]);
             // The first guess includes warming up.
-            let our_guess = rate(&corepool, store, lasting(workload, our_guess, 0.2), &[]);
-            let [our_load, their_load] = [our_guess, their_guess].map(|guess| lasting(workload, guess, seconds));
+            let guess = rate(&corepool, store, lasting(workload, rate(&corepool, store, workload, &[]), 0.2), &[]);
+            let our_load = lasting(workload, guess, seconds);
+            if row.contains(UNOPPOSED) {
+                let (_, text) = summarise((0..ROUNDS).map(|_| rate(&corepool, store, our_load, &[])).collect());
+                println!("| {row} | {text} | | | |");
+                continue;
+            }
+            let trials = tunings(store, workload).map(|tuning| (rate(&apalis, store, workload, &tuning), tuning));
+            let (guess, tuning) = trials.max().unwrap();
+            let their_load = lasting(workload, guess, seconds);
             // Interleaved, so that a busy moment costs both alike.
             let round = |_| (rate(&corepool, store, our_load, &[]), rate(&apalis, store, their_load, &tuning));
             let (ours, theirs) = (0..ROUNDS).map(round).unzip();
