@@ -1,21 +1,19 @@
 //! A seam for swapping the executor behind `dyn`.
 
-use std::any::Any;
 use std::fmt;
-use std::panic::Location;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::combinators::{Role, chain, completed};
+use crate::combinators::completed;
 use crate::pool::{Draft, JobBuilder, Pool};
-use crate::task::{Error, Task};
+use crate::task::{ErasedValue, Error, Task};
 use crate::unwind;
 
 /// Something that runs blocking jobs: a [`Pool`], an [`InlineExecutor`] in tests, or your own.
 ///
-/// Callers use `dyn ExecutorService`, which has typed methods on top of these. Each job costs two
-/// more allocations and a hand-over than on a `Pool` directly.
+/// Callers use `dyn ExecutorService`, which has typed methods on top of these. Each job costs up to
+/// two more allocations than on a `Pool` directly.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -59,7 +57,7 @@ impl dyn ExecutorService + '_ {
     /// Like [`Pool::supply_async`].
     #[track_caller]
     pub fn supply_async<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> Task<T> {
-        restore_type(self.spawn(Callable::new(f)))
+        self.spawn(Callable::new(f)).restore_type()
     }
 
     /// Like [`Pool::submit`].
@@ -74,17 +72,8 @@ impl dyn ExecutorService + '_ {
         T: Send + 'static,
     {
         let job = Callable::new(f);
-        async { self.spawn_when_ready(job).await.map(restore_type) }
+        async { self.spawn_when_ready(job).await.map(Task::restore_type) }
     }
-}
-
-fn restore_type<T: Send + 'static>(task: Task<ErasedValue>) -> Task<T> {
-    let restore = |value: ErasedValue| *value.0.downcast().expect("an executor swapped two jobs' values");
-    // What ran inline stays finished, which is what makes an inline executor deterministic.
-    if task.is_finished() {
-        return completed(task.join().map(restore));
-    }
-    chain::after(Role::Relay, task, Location::caller(), async move |_, result| result.map(restore))
 }
 
 /// A job with its type erased, as an [`ExecutorService`] receives it.
@@ -96,7 +85,7 @@ pub struct Callable {
 impl Callable {
     #[track_caller]
     fn new<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> Self {
-        Self { closure: Box::new(|| ErasedValue(Box::new(f()))), draft: Draft::new() }
+        Self { closure: Box::new(|| ErasedValue::new(f())), draft: Draft::new() }
     }
 
     /// Runs the job on this thread.
@@ -114,10 +103,6 @@ impl fmt::Debug for Callable {
         write!(f, "Callable({})", self.draft.site)
     }
 }
-
-/// The value of a [`Callable`].
-#[derive(Debug)]
-pub struct ErasedValue(Box<dyn Any + Send>);
 
 #[async_trait]
 impl ExecutorService for Pool {

@@ -63,7 +63,7 @@ pub use combinators::{
     AllOf, AllSettled, AnyOf, AsCompleted, Inputs, Map, MapBlocking, Promise, SharedTask, StageExt, Timeout,
     UniformInputs, all_of, all_settled, any_of, as_completed, completed, first_success, promise,
 };
-pub use executor::{Callable, ErasedValue, ExecutorService, InlineExecutor};
+pub use executor::{Callable, ExecutorService, InlineExecutor};
 pub use pool::{
     Builder, CallSite, Histogram, JobBuilder, Peak, Peaks, Pool, Queue, Refused, RejectedJob, Rejection,
     RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, Usage,
@@ -72,7 +72,9 @@ pub use registry::{Registry, RegistryError};
 #[cfg(corepool_loom)]
 pub use rt::model;
 pub use schedule::{Delay, Repeat};
-pub use task::{Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled};
+pub use task::{
+    ErasedValue, Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled,
+};
 #[doc(no_inline)]
 pub use tokio::time::MissedTickBehavior;
 

@@ -104,6 +104,22 @@ impl<W: Work, X> Cell<W, X> {
         }
     }
 
+    /// The `Task` goes. Returns the result, if it has come.
+    #[inline]
+    fn leave(&self) -> Content<W> {
+        let mut slot = self.slot.lock();
+        let _waker = slot.waker.take();
+        let content = match mem::replace(&mut slot.content, Content::Closed) {
+            Content::Work(work) | Content::UnwantedWork(work) => {
+                slot.content = Content::UnwantedWork(work);
+                Content::Closed
+            }
+            other => other,
+        };
+        drop(slot);
+        content
+    }
+
     fn store(&self, header: &Header, result: Result<W::Value, Error>) {
         let content = result.map_or_else(|error| Content::Error(Box::new(error)), Content::Value);
         let mut slot = self.slot.lock();
@@ -177,22 +193,16 @@ impl<W: Work, X: Extras> Body for Cell<W, X> {
         self.slot.lock().waker.take()
     }
 
-    fn close(&self, header: &Header, into: Option<&mut dyn Any>) {
-        let mut slot = self.slot.lock();
-        let _waker = slot.waker.take();
-        let content = match mem::replace(&mut slot.content, Content::Closed) {
-            Content::Work(work) | Content::UnwantedWork(work) => {
-                slot.content = Content::UnwantedWork(work);
-                Content::Closed
-            }
-            other => other,
-        };
-        drop(slot);
-        let Some(into) = into else { return content.drop_unseen(header) };
-        *into.downcast_mut().expect("the task's own type") = match content {
+    fn take_result(&self, into: &mut dyn Any) {
+        let Some(into) = into.downcast_mut() else { return };
+        *into = match self.leave() {
             Content::Value(value) => Some(Ok(value)),
             Content::Error(error) => Some(Err(*error)),
             _ => None,
         };
+    }
+
+    fn close(&self, header: &Header) {
+        self.leave().drop_unseen(header);
     }
 }

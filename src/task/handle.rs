@@ -8,7 +8,9 @@ use std::task::{Context, Poll};
 
 use super::look::{self, Wait};
 use super::state::Snapshot;
-use super::{Abort, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, abort_all, poll_outermost};
+use super::{
+    Abort, ErasedValue, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, abort_all, poll_outermost,
+};
 use crate::clock;
 
 /// The result of a job that is already on its way. Await it, or [`join`](Task::join) it.
@@ -25,7 +27,7 @@ pub struct Task<T> {
 }
 
 impl<T> Task<T> {
-    /// `job`'s cell must hold a `T`, and have no other `Task`.
+    /// `job`'s cell must hold a `T`, plain or erased, and have no other `Task`.
     #[inline]
     pub(crate) fn new(job: JobRef) -> Self {
         Self { job: Some(job), value: PhantomData }
@@ -82,19 +84,36 @@ impl<T: 'static> Task<T> {
         {
             pool.deliver_held();
         }
-        let mut result = None::<Result<T, Error>>;
-        match state.aborted() {
-            None => job.body.close(&job.header, Some(&mut result)),
+        let result = match state.aborted() {
+            None => take_as(&job).unwrap_or_else(|| take_erased(&job)),
             Some(why) => {
-                job.body.close(&job.header, None);
-                result = Some(Err(why.into_error()));
+                job.body.close(&job.header);
+                Err(why.into_error())
             }
-        }
-        if matches!(result, Some(Err(Error::TimedOut))) && job.deadline() == poller.limit {
+        };
+        if matches!(result, Err(Error::TimedOut)) && job.deadline() == poller.limit {
             // A wait budget, or the job's own error, can say the same long before the limit.
             poller.limit_reached |= state.is_shed() || job.is_late(clock::now());
         }
-        result.expect("a finished job has a result")
+        result
+    }
+}
+
+#[inline]
+fn take_as<T: 'static>(job: &JobRef) -> Option<Result<T, Error>> {
+    let mut result = None;
+    job.body.take_result(&mut result);
+    result
+}
+
+fn take_erased<T: 'static>(job: &JobRef) -> Result<T, Error> {
+    take_as(job).expect("a finished job has a result").and_then(ErasedValue::restore)
+}
+
+impl Task<ErasedValue> {
+    /// The same job, as a task of the type that its closure really returns.
+    pub(crate) fn restore_type<T>(mut self) -> Task<T> {
+        Task { job: self.job.take(), value: PhantomData }
     }
 }
 
@@ -154,7 +173,7 @@ impl<T> Drop for Task<T> {
             if job.state().cancels_on_drop() {
                 abort_all(job, Abort::Cancelled);
             }
-            job.body.close(&job.header, None);
+            job.body.close(&job.header);
         }
     }
 }

@@ -44,8 +44,10 @@ pub trait Body: Send + Sync {
     fn store_value(&self, header: &Header, value: &mut dyn Any);
     fn set_waker(&self, waker: &Waker);
     fn take_waker(&self) -> Option<Waker>;
-    /// Ends the `Task`'s part: moves the result out, or drops it now or when it comes.
-    fn close(&self, header: &Header, into: Option<&mut dyn Any>);
+    /// Ends the `Task`'s part by moving the result out, unless `into` is for another type.
+    fn take_result(&self, into: &mut dyn Any);
+    /// Ends the `Task`'s part by dropping the result, now or when it comes.
+    fn close(&self, header: &Header);
 }
 
 impl Header {

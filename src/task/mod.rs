@@ -14,6 +14,7 @@
 mod cell;
 mod current;
 mod deadline;
+mod erased;
 mod error;
 mod handle;
 mod info;
@@ -26,6 +27,7 @@ mod wait;
 mod work;
 
 pub use current::is_cancelled;
+pub use erased::ErasedValue;
 pub use error::{Error, Failure, Load, RejectReason, Rejected};
 pub use handle::Task;
 pub use info::{JobId, JobInfo, Outcome};

@@ -36,3 +36,25 @@ fn a_pool_behind_dyn_keeps_its_rejections_cancellation_and_call_sites() {
     let (_again, line) = (executor.supply_async(|| ()), line!());
     assert_eq!(pool.shutdown_now()[0].location().line(), line);
 }
+
+#[test]
+fn an_executor_may_pass_its_jobs_on_but_not_swap_their_values() {
+    struct Forward(Arc<dyn ExecutorService>);
+    impl ExecutorService for Forward {
+        fn spawn(&self, job: Callable) -> Task<ErasedValue> {
+            self.0.supply_async(|| job.call().unwrap())
+        }
+    }
+    let twice: &dyn ExecutorService = &Forward(Arc::new(Forward(Arc::new(fixed_pool(1, Queue::default())))));
+    assert_eq!(twice.supply_async(|| "value").then_apply(str::len).join(), Ok(5));
+
+    struct OneBehind(std::sync::Mutex<Option<Callable>>);
+    impl ExecutorService for OneBehind {
+        fn spawn(&self, job: Callable) -> Task<ErasedValue> {
+            completed(self.0.lock().unwrap().replace(job).map_or(Err(Error::Discarded), Callable::call))
+        }
+    }
+    let swapping: &dyn ExecutorService = &OneBehind(None.into());
+    assert_eq!(swapping.supply_async(|| 1).join(), Err(Error::Discarded));
+    assert!(swapping.supply_async(|| "two").join().unwrap_err().to_string().contains("swapped"));
+}
