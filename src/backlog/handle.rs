@@ -227,7 +227,7 @@ impl<T: Serialize> Backlog<T> {
     }
 
     fn encode(&self, key: Option<String>, job: &T) -> Result<NewJob, Reason> {
-        let payload = serde_json::to_vec(job).map_err(|error| Reason::Unencodable(error.into()))?;
+        let payload = super::json::encode(job).map_err(|error| Reason::Unencodable(error.into()))?;
         let sizes =
             [(payload.len(), self.shared.settings.max_payload), (key.as_deref().map_or(0, str::len), MAX_KEY_BYTES)];
         match sizes.into_iter().find(|(size, limit)| size > limit) {

@@ -27,6 +27,7 @@ mod consumer;
 mod desk;
 mod error;
 mod handle;
+mod json;
 mod monitor;
 #[cfg(feature = "redis")]
 mod redis;

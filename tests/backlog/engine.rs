@@ -181,6 +181,13 @@ async fn limits_hand_the_job_back(place: Place) {
     let maps = Backlog::builder("maps", place.open().await).producer().unwrap();
     let refused = maps.enqueue(BTreeMap::from([((1, 2), 3)])).await.unwrap_err();
     assert!(matches!(refused.reason, Reason::Unencodable(_)));
+
+    let nested = |levels| (0..levels).fold(serde_json::json!(0), |inner, _| serde_json::Value::Array(vec![inner]));
+    let trees = Backlog::builder("trees", place.open().await).producer().unwrap();
+    assert!(trees.enqueue(nested(128)).await.unwrap_err().to_string().contains("127 levels"));
+    trees.enqueue(nested(127)).await.unwrap();
+    let stored = trees.store().claim(9, usize::MAX, HOUR).await.unwrap().pop().unwrap();
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&stored.payload).unwrap(), nested(127));
 }
 
 async fn an_outage_gives_errors_and_then_work_resumes(place: Place) {
