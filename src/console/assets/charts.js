@@ -73,7 +73,7 @@ function chart(figure, area) {
       {
         ...axis,
         size: 56,
-        space: 32,
+        space: 26,
         incrs:
           figure.dataset.unit === "count"
             ? [...Array(30).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3))
