@@ -38,6 +38,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let pool = Pool::builder("sms").max(10).build()?;
     let backlog = Backlog::builder("sms", SqliteStore::open(&file).await?)
         .backoff(Duration::from_millis(50), Duration::from_secs(1))
+        // Longer than the campaign can lie interrupted, or a later run would send its messages again.
+        .key_retention(Duration::from_secs(365 * 24 * 60 * 60))
         .start(&pool, send)?;
     let before = backlog.status().await?;
     println!("{} messages are left from an earlier run; the committed offset is {}", before.depth, before.committed);

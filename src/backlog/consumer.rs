@@ -5,7 +5,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{io, thread};
+use std::{io, mem, thread};
 
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -56,6 +56,8 @@ pub(super) struct Consumer {
     /// For jobs that failed in memory: the verdict that their first claim gets instead of a run.
     owed: HashMap<u64, Verdict>,
     may_find_work: bool,
+    /// The last claim got no reply, so the store may think that this consumer holds more jobs.
+    is_claim_in_doubt: bool,
     /// Holds the call to `Store::wait`, so that other events do not cancel it.
     waiting: JoinSet<Result<(), StoreError>>,
 }
@@ -77,6 +79,7 @@ impl Consumer {
             save_again: None,
             owed: HashMap::new(),
             may_find_work: true,
+            is_claim_in_doubt: false,
             waiting: JoinSet::new(),
         }
     }
@@ -116,6 +119,7 @@ impl Consumer {
                     if last_tries == LAST_TRIES {
                         tracing::error!(backlog, %error, unstored = self.unsaved.len(), "stopped without the store");
                         self.held.clear();
+                        self.is_claim_in_doubt = false;
                         self.desk.left_memory(self.unsaved.len());
                         return Err((error, self.unsaved.drain(..).map(|(payload, _)| payload).collect()));
                     }
@@ -152,7 +156,12 @@ impl Consumer {
     }
 
     async fn closing_round(&mut self) -> Result<(), StoreError> {
-        self.settle().await.and(self.renew().await).and(self.save().await)
+        self.settle().await.and(self.renew().await).and(self.save().await)?;
+        if mem::take(&mut self.is_claim_in_doubt) {
+            // If this fails too, those jobs only wait for their lease to end.
+            drop(self.store.claim(0, 0, self.settings.lease).await);
+        }
+        Ok(())
     }
 
     async fn next_event(&mut self, is_closed: bool) -> Result<(), StoreError> {
@@ -217,7 +226,7 @@ impl Consumer {
 
     fn judge(&self, &Work { source, attempt, failures, .. }: &Work, ending: Ending) -> Verdict {
         let backlog = &*self.settings.name;
-        let id = if let Source::Store(claim) = source { Some(claim.id) } else { None };
+        let id = source.id();
         let bury = |error: String| Verdict::Bury(error.chars().take(MAX_ERROR_CHARS).collect());
         match ending {
             Ending::Done => Verdict::Acknowledge,
@@ -328,8 +337,10 @@ impl Consumer {
             return self.settle().await;
         };
         let (appends_ended, start) = (self.desk.appends_ended(), Instant::now());
+        self.is_claim_in_doubt = true;
         let (settled, claimed) =
             tokio::join!(biased; self.send(&verdicts), self.store.claim(jobs, bytes, self.settings.lease));
+        self.is_claim_in_doubt = claimed.is_err();
         let settled = settled.map(|()| self.forget_settled(&verdicts));
         if self.held.is_empty() {
             self.renew_at = start + self.settings.lease / 3;
@@ -413,7 +424,7 @@ impl Consumer {
                 return Ok(());
             }
             // The process may exit before these end. Like the stored jobs that still run, they will run again.
-            let running = self.desk.running_from_memory();
+            let running = self.desk.disown_running();
             self.collect();
             self.unsaved.extend(running.into_iter().map(|payload| (payload, None)));
             self.save().await.and(self.settle().await).map_err(io::Error::other)
@@ -425,7 +436,7 @@ impl Consumer {
 impl Drop for Consumer {
     fn drop(&mut self) {
         self.desk.close();
-        if self.held.is_empty() && self.desk.in_memory() == 0 {
+        if self.held.is_empty() && self.desk.in_memory() == 0 && !self.is_claim_in_doubt {
             return;
         }
         // No runtime can run on a thread that is inside another.

@@ -35,6 +35,15 @@ pub(super) enum Source {
     Memory(u64),
 }
 
+impl Source {
+    pub(super) fn id(self) -> Option<u64> {
+        match self {
+            Self::Store(claim) => Some(claim.id),
+            Self::Memory(_) => None,
+        }
+    }
+}
+
 pub(super) enum Ending {
     Done,
     Failed(String),
@@ -148,9 +157,9 @@ impl Desk {
         (mem::take(&mut state.ended), state.ready.is_empty() && state.running == 0)
     }
 
-    /// The payloads of the running jobs that the store knows nothing of.
-    pub(super) fn running_from_memory(&self) -> Vec<Vec<u8>> {
-        self.state().running_from_memory.values().cloned().collect()
+    /// Takes the payloads of the running jobs that the store knows nothing of. How those end is no longer reported.
+    pub(super) fn disown_running(&self) -> Vec<Vec<u8>> {
+        mem::take(&mut self.state().running_from_memory).into_values().collect()
     }
 
     pub(super) fn close(&self) {
@@ -220,11 +229,7 @@ impl Ticket {
             }
             work
         };
-        let id = match work.source {
-            Source::Store(claim) => Some(claim.id),
-            Source::Memory(_) => None,
-        };
-        let delivery = Delivery { id, attempt: work.attempt };
+        let delivery = Delivery { id: work.source.id(), attempt: work.attempt };
         let (ending, panic) = match panic::catch_unwind(AssertUnwindSafe(|| (desk.handler)(&work.payload, delivery))) {
             Ok(ending) => (ending, None),
             Err(panic) => {
@@ -234,10 +239,9 @@ impl Ticket {
         };
         let mut state = desk.state();
         state.running -= 1;
-        if let Source::Memory(serial) = work.source {
-            state.running_from_memory.remove(&serial);
+        if !matches!(work.source, Source::Memory(serial) if state.running_from_memory.remove(&serial).is_none()) {
+            state.ended.push((work, ending));
         }
-        state.ended.push((work, ending));
         drop(state);
         desk.wake_consumer.notify_one();
         // So that the pool's counters and hooks see it too.

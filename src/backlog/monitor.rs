@@ -1,5 +1,6 @@
 //! A backlog's status for those who cannot await it.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -44,25 +45,28 @@ impl Monitor {
 
 pub(super) struct Readings {
     pub(super) store: Arc<dyn Store>,
-    /// Held during a reading, so that an older one cannot replace a newer.
-    turn: tokio::sync::Mutex<()>,
-    latest: Mutex<Option<Result<Status, StoreError>>>,
+    begun: AtomicU64,
+    /// With the number of readings begun before it, so that an older one cannot replace it.
+    latest: Mutex<Option<(u64, Result<Status, StoreError>)>>,
 }
 
 impl Readings {
     pub(super) fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, turn: tokio::sync::Mutex::default(), latest: Mutex::default() }
+        Self { store, begun: AtomicU64::new(0), latest: Mutex::default() }
     }
 
     pub(super) async fn take(&self) -> Result<Status, StoreError> {
-        let _turn = self.turn.lock().await;
+        let serial = self.begun.fetch_add(1, Ordering::Relaxed);
         let status = self.store.status().await;
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(status.clone());
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if latest.as_ref().is_none_or(|(latest, _)| *latest < serial) {
+            *latest = Some((serial, status.clone()));
+        }
         status
     }
 
     pub(super) fn latest(&self) -> Option<Result<Status, StoreError>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|(_, status)| status.clone())
     }
 
     pub(super) async fn keep_fresh(self: Arc<Self>) {

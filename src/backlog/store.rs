@@ -34,6 +34,9 @@ pub trait Store: Send + Sync + 'static {
     /// Claims up to `max_jobs` claimable jobs for `lease`, lowest id first, and counts an attempt for each.
     ///
     /// It takes no further job once the payloads taken add up to `max_bytes`. It does not wait.
+    ///
+    /// It may first free the jobs of earlier claims through this value that failed or were dropped. So a consumer
+    /// that stops after such a claim makes one more, for no jobs.
     async fn claim(&self, max_jobs: usize, max_bytes: usize, lease: Duration) -> Result<Vec<Claimed>, StoreError>;
 
     /// Makes each claim's lease end `lease` from now. Returns the claims that were stale, in order.

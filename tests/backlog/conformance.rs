@@ -85,6 +85,21 @@ async fn next_job(store: Arc<dyn Store>) -> Claimed {
     timeout(PATIENCE / 4, look).await.expect("the wait did not end")
 }
 
+/// Lets 3,000 jobs with short-lived keys pass 300 that never finish.
+pub async fn pass_stuck_jobs(store: &dyn Store) {
+    let forgetful = Limits { key_retention: Duration::ZERO, ..ROOMY };
+    let stuck = || (0..300).map(|n| keyed(&format!("stuck {n}"))).collect();
+    store.append(stuck(), forgetful).await.unwrap();
+    settle(store, &claim(store, 300, HOUR).await, Retry(HOUR)).await;
+    for batch in 0..100 {
+        store.append((0..30).map(|n| keyed(&format!("{batch}/{n}"))).collect(), forgetful).await.unwrap();
+        settle(store, &claim(store, 30, HOUR).await, Acknowledge).await;
+        // Stores count whole milliseconds.
+        tokio::time::sleep(ms(1)).await;
+    }
+    assert_eq!(store.append(stuck(), forgetful).await.unwrap(), Vec::from_iter((1..=300).map(Duplicate)));
+}
+
 async fn a_new_store_is_empty(place: Place) {
     let store = &*place.open().await;
     assert_eq!(store.append(vec![], ROOMY).await.unwrap(), []);

@@ -10,7 +10,7 @@ use corepool::{Pool, Queue};
 use futures::future::join_all;
 
 use crate::place::{Place, on_both_stores};
-use crate::support::{Gate, HOUR, Journal, eventually_async, fixed_pool, ms, quiet_panic};
+use crate::support::{Gate, HOUR, Journal, PATIENCE, eventually_async, fixed_pool, ms, quiet_panic};
 use crate::switch::Switch;
 
 on_both_stores!(
@@ -21,6 +21,8 @@ on_both_stores!(
     failures_back_off_and_end_as_dead_letters,
     a_key_turns_duplicates_away,
     limits_hand_the_job_back,
+    numbers_arrive_unchanged_or_are_refused,
+    callers_that_stall_hold_up_nobody,
     an_outage_gives_errors_and_then_work_resumes,
     jobs_claimed_beside_a_crash_run_alone_and_are_not_buried,
     jobs_claimed_beside_crashes_keep_their_retries,
@@ -188,6 +190,33 @@ async fn limits_hand_the_job_back(place: Place) {
     trees.enqueue(nested(127)).await.unwrap();
     let stored = trees.store().claim(9, usize::MAX, HOUR).await.unwrap().pop().unwrap();
     assert_eq!(serde_json::from_slice::<serde_json::Value>(&stored.payload).unwrap(), nested(127));
+}
+
+async fn numbers_arrive_unchanged_or_are_refused(place: Place) {
+    let (mut random, arrived) = (fastrand::Rng::with_seed(1), Journal::new());
+    let journal = arrived.clone();
+    let note = move |job: (Option<f64>, Vec<f32>), _| {
+        journal.push(job);
+        Ok::<_, String>(())
+    };
+    let backlog = Backlog::builder("prices", place.open().await).start(&one_worker(), note).unwrap();
+    for job in [(Some(f64::NAN), vec![]), (None, vec![0.0, f32::INFINITY])] {
+        assert!(backlog.enqueue(job).await.unwrap_err().to_string().contains("not finite"));
+    }
+    let jobs = Vec::from_iter((0..200).map(|n| ((n > 0).then(|| random.f64() * 1e3), vec![random.f32()])));
+    backlog.enqueue_all(jobs.clone()).await.unwrap();
+    backlog.drained().await;
+    assert_eq!(arrived.entries().into_iter().zip(jobs).find(|(arrived, sent)| arrived != sent), None);
+}
+
+async fn callers_that_stall_hold_up_nobody(place: Place) {
+    let backlog = builder(place.open().await).producer().unwrap();
+    // Long enough for a connection to be tested before its next use.
+    tokio::time::sleep(ms(150)).await;
+    let (mut status, mut enqueue) = (Box::pin(backlog.status()), Box::pin(backlog.enqueue(1)));
+    let _ = (futures::poll!(&mut status), futures::poll!(&mut enqueue));
+    let others = async { (backlog.enqueue(2).await.unwrap(), backlog.status().await.unwrap().depth) };
+    assert_eq!(tokio::time::timeout(PATIENCE / 4, others).await, Ok((Receipt::Stored(2), 2)));
 }
 
 async fn an_outage_gives_errors_and_then_work_resumes(place: Place) {

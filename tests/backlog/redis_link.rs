@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::conformance::{ROOMY, append, claim, counts, keyed, settle};
 use crate::engine::{builder, noting, one_worker};
 use crate::redis_server::{RedisServer, store_at};
-use crate::support::HOUR;
+use crate::support::{HOUR, eventually, eventually_async};
 
 /// An authority's certificate, and a certificate and key for 127.0.0.1 that it has signed.
 fn certificates() -> [String; 3] {
@@ -112,4 +112,27 @@ async fn calls_whose_replies_were_lost_can_be_made_again() {
     assert_eq!(store.settle(vec![(first[0].claim, Acknowledge)]).await.unwrap(), [first[0].claim]);
     settle(store, &rest, Acknowledge).await;
     assert_eq!(counts(store).await.committed, 5);
+}
+
+#[test]
+fn a_runtime_that_ends_during_a_claim_leaves_no_job_claimed() {
+    let new_runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (server, runtime) = (RedisServer::start(&[]), new_runtime());
+    let store = Arc::new(runtime.block_on(store_at(&server.url()).open()).unwrap());
+    runtime.block_on(append(&*store, 2));
+
+    // The server takes the claim in, and makes it once nobody is left to read the reply.
+    server.command::<()>(&["CLIENT", "PAUSE", "3600000", "WRITE"]);
+    let is_held_back = || !server.command::<String>(&["INFO", "clients"]).contains("blocked_clients:0");
+    let _backlog = runtime.block_on(async {
+        let (backlog, _) = noting(builder(Arc::clone(&store)).lease(HOUR), &one_worker(), drop);
+        eventually_async("the claim is sent", is_held_back).await;
+        backlog
+    });
+    server.command::<()>(&["CLIENT", "UNPAUSE"]);
+    eventually("the claim is made", || server.command(&["EXISTS", "corepool:{sms}:leases"]));
+    drop(runtime);
+
+    let jobs = new_runtime().block_on(async { claim(&store_at(&server.url()).open().await.unwrap(), 9, HOUR).await });
+    assert_eq!(Vec::from_iter(jobs.iter().map(|job| (job.claim.id, job.attempt))), [(1, 1), (2, 1)]);
 }

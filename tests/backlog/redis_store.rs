@@ -7,7 +7,7 @@ use corepool::backlog::store::Verdict::{Acknowledge, Bury, Release};
 use corepool::backlog::store::{Claim, Limits};
 use corepool::backlog::{DeadLetter, RedisStore, Status, Store, StoreError};
 
-use crate::conformance::{ROOMY, append, claim, counts, ids, job, keyed, only, settle};
+use crate::conformance::{ROOMY, append, claim, counts, ids, job, keyed, only, pass_stuck_jobs, settle};
 use crate::redis_server::{RedisServer, store_at};
 use crate::support::{HOUR, eventually, ms};
 
@@ -141,6 +141,14 @@ async fn finished_jobs_and_old_keys_leave_nothing_behind() {
     assert_eq!(server.command::<u64>(&["XLEN", JOBS]), 0);
     assert_eq!(server.command::<u64>(&["XLEN", "corepool:{sms}:signal"]), 1);
     assert_eq!(server.command::<Vec<redis::Value>>(&["XPENDING", JOBS, "workers", "-", "+", "9"]), []);
+}
+
+#[tokio::test]
+async fn stuck_jobs_keep_only_their_own_keys() {
+    let server = RedisServer::start(&[]);
+    pass_stuck_jobs(&open(&server).await).await;
+    let keys: u64 = server.command(&["HLEN", "corepool:{sms}:keys"]);
+    assert!(keys < 600, "{keys} keys");
 }
 
 #[tokio::test]

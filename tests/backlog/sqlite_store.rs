@@ -12,6 +12,7 @@ use rusqlite::Connection;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::child::{Child, Event, Role};
+use crate::conformance::pass_stuck_jobs;
 use crate::engine::{builder, noting, one_worker};
 use crate::place::Place;
 use crate::support::{HOUR, eventually};
@@ -80,6 +81,15 @@ async fn files_are_private_and_finished_jobs_free_their_space() {
     backlog.store().settle(jobs.iter().map(|job| (job.claim, Verdict::Acknowledge)).collect()).await.unwrap();
     Connection::open(&path).unwrap().execute_batch("PRAGMA wal_checkpoint").unwrap();
     assert!(fs::metadata(&path).unwrap().len() < 100_000);
+}
+
+#[tokio::test]
+async fn stuck_jobs_keep_only_their_own_keys() {
+    let place = Place::sqlite();
+    pass_stuck_jobs(&*place.open().await).await;
+    let file = Connection::open(place.address()).unwrap();
+    let keys: u64 = file.query_row("SELECT count(*) FROM keys", [], |row| row.get(0)).unwrap();
+    assert!(keys < 600, "{keys} keys");
 }
 
 #[tokio::test]

@@ -1,13 +1,12 @@
 //! A connection that is made again when it breaks, and checked each time that it is made.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisError, RedisResult};
 use tokio::runtime::{self, Handle};
-use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::{FORMAT, durability};
@@ -19,8 +18,8 @@ const IDLE: Duration = Duration::from_millis(100);
 /// After this long unused, a connection's runtime is taken to have ended.
 const ABANDONED: Duration = Duration::from_secs(60);
 
-/// A connection, with the time of its last use.
-type Slot = Mutex<Option<(MultiplexedConnection, Instant)>>;
+/// A connection works only while the runtime that made it does, so each runtime has its own, with its last use.
+type Connections = HashMap<runtime::Id, (MultiplexedConnection, Instant)>;
 
 /// Where a backlog lives, and what is asked of that server.
 #[derive(Clone)]
@@ -35,13 +34,13 @@ pub(super) struct Server {
 /// The `redis` crate's own manager would reconnect unseen, perhaps to a server that has come back unsafe.
 pub(super) struct Link {
     server: Server,
-    /// A connection works only while the runtime that made it does, so each runtime has its own.
-    slots: std::sync::Mutex<HashMap<runtime::Id, Arc<Slot>>>,
+    /// Never locked across an await: a caller that stalls there would hold up the others.
+    connections: Mutex<Connections>,
 }
 
 impl Link {
     pub fn new(server: Server) -> Self {
-        Self { server, slots: std::sync::Mutex::default() }
+        Self { server, connections: Mutex::default() }
     }
 
     /// Sends a request, once, and gives up after the server's timeout plus `blocks_for`.
@@ -53,45 +52,34 @@ impl Link {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        let slot = self.slot();
+        let runtime = Handle::current().id();
         let attempt =
-            async { request(self.connection(&slot).await?).await.map_err(|error| self.server.explain(&error)) };
+            async { request(self.connection(runtime).await?).await.map_err(|error| self.server.explain(&error)) };
         let result = timeout(self.server.timeout.saturating_add(blocks_for), attempt).await;
         let result = result.unwrap_or_else(|_| Err(StoreError::unavailable("Redis did not answer in time")));
-        // A new connection also finds the new primary after a failover. Whoever holds the lock is testing this one.
-        if let Err(StoreError::Unavailable(_)) = result
-            && let Ok(mut connection) = slot.try_lock()
-        {
-            *connection = None;
+        // A new connection also finds the new primary after a failover.
+        if let Err(StoreError::Unavailable(_)) = result {
+            self.connections().remove(&runtime);
         }
         result
     }
 
-    fn slot(&self) -> Arc<Slot> {
-        let runtime = Handle::current().id();
-        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        if !slots.contains_key(&runtime) {
-            slots.retain(|_, slot| match slot.try_lock() {
-                Ok(slot) => slot.as_ref().is_some_and(|(_, last_use)| last_use.elapsed() < ABANDONED),
-                Err(_in_use) => true,
-            });
-        }
-        Arc::clone(slots.entry(runtime).or_default())
+    fn connections(&self) -> MutexGuard<'_, Connections> {
+        self.connections.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn connection(&self, slot: &Slot) -> Result<MultiplexedConnection, StoreError> {
-        let mut slot = slot.lock().await;
-        let mut kept = None;
-        if let Some((mut connection, last_use)) = slot.take()
+    async fn connection(&self, runtime: runtime::Id) -> Result<MultiplexedConnection, StoreError> {
+        let kept = self.connections().get(&runtime).cloned();
+        if let Some((mut connection, last_use)) = kept
             && (last_use.elapsed() < IDLE || redis::cmd("PING").exec_async(&mut connection).await.is_ok())
         {
-            kept = Some(connection);
+            self.connections().entry(runtime).and_modify(|(_, last_use)| *last_use = Instant::now());
+            return Ok(connection);
         }
-        let connection = match kept {
-            Some(connection) => connection,
-            None => self.server.connect().await?,
-        };
-        *slot = Some((connection.clone(), Instant::now()));
+        let connection = self.server.connect().await?;
+        let mut connections = self.connections();
+        connections.retain(|_, (_, last_use)| last_use.elapsed() < ABANDONED);
+        connections.insert(runtime, (connection.clone(), Instant::now()));
         Ok(connection)
     }
 }

@@ -4,11 +4,11 @@ mod builder;
 mod durability;
 mod entries;
 mod link;
+mod unanswered;
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 
 pub use self::builder::RedisStoreBuilder;
 use self::link::{Link, Server};
+use self::unanswered::Unanswered;
 use super::store::{Appended, Claim, Claimed, DeadLetter, Limits, NewJob, Status, Store, StoreError, Verdict};
 
 /// As in the script.
@@ -29,8 +30,6 @@ const KEYS: [&str; 11] =
 const LARGEST_NUMBER: u64 = 1 << 52;
 /// A blocking read ends this often, so that a connection that has died in silence is noticed.
 const LONGEST_BLOCK: Duration = Duration::from_secs(10);
-/// In an outage only the first claims can have reached the server.
-const MAX_UNANSWERED: usize = 16;
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("store.lua")));
 
@@ -56,8 +55,7 @@ pub struct RedisStore {
     blocking_link: Arc<Link>,
     /// The server goes on with a read when `wait` is dropped, so the next `wait` takes it over.
     blocking_read: Mutex<Option<(runtime::Id, BlockingRead)>>,
-    /// The tokens of claims that failed. The server may have made them all the same, so the next one takes them back.
-    unanswered: std::sync::Mutex<Vec<u64>>,
+    unanswered: Unanswered,
 }
 
 impl RedisStore {
@@ -83,7 +81,7 @@ impl RedisStore {
             link: Link::new(server.clone()),
             blocking_link: Arc::new(Link::new(server)),
             blocking_read: Mutex::default(),
-            unanswered: std::sync::Mutex::default(),
+            unanswered: Unanswered::default(),
         }
     }
 
@@ -97,10 +95,6 @@ impl RedisStore {
         self.link
             .send(Duration::ZERO, |mut connection| async move { operation.invoke_async(&mut connection).await })
             .await
-    }
-
-    fn unanswered(&self) -> MutexGuard<'_, Vec<u64>> {
-        self.unanswered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Applies an action of the script's to each claim, with neighbours that fare alike in one row. Returns the stale.
@@ -173,15 +167,11 @@ impl Store for RedisStore {
     }
 
     async fn claim(&self, max_jobs: usize, max_bytes: usize, lease: Duration) -> Result<Vec<Claimed>, StoreError> {
-        // Chosen here, so that it is known even if the reply is lost.
-        let token = RandomState::new().hash_one(());
-        let mut unanswered = std::mem::take(&mut *self.unanswered());
-        let mut claim = self.operation("claim");
-        claim.arg(max_jobs).arg(max_bytes).arg(millis(lease)).arg(token).arg(&unanswered);
-        let runs: Vec<(u64, u32, u32, bool, bool, Vec<Vec<u8>>)> = self.run(&claim).await.inspect_err(|_| {
-            unanswered.push(token);
-            self.unanswered().extend(unanswered.into_iter().take(MAX_UNANSWERED));
-        })?;
+        let (claiming, mut claim) = (self.unanswered.begin_claim(), self.operation("claim"));
+        let token = claiming.token;
+        claim.arg(max_jobs).arg(max_bytes).arg(millis(lease)).arg(token).arg(claiming.to_take_back());
+        let runs: Vec<(u64, u32, u32, bool, bool, Vec<Vec<u8>>)> = self.run(&claim).await?;
+        claiming.answered();
         let mut jobs = Vec::new();
         for (first, attempt, failures, lapsed, isolated, slices) in runs {
             for (id, payload) in (first..).zip(slices.iter().flat_map(|slice| entries::unframe(slice))) {

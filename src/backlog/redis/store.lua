@@ -58,6 +58,11 @@ local function call_for_all(command, key, values)
   end
 end
 
+---At `maxmemory` Redis refuses a script only if its first write could allocate. Draining is what frees memory.
+local function go_on_without_memory()
+  call('HDEL', meta, '')
+end
+
 ---@param operation fun(): any
 ---@return any reply
 local function perform(operation)
@@ -143,15 +148,24 @@ end
 ---@param most integer
 ---@return table? refusal What a first write gets, if that is an error.
 local function free_keys(retention, most)
-  local old = call('ZRANGEBYSCORE', key_times, '-inf', text(now - retention), 'LIMIT', '0', text(most))
-  local first_write = old[1] and redis.pcall('HSETNX', meta, 'format', FORMAT)
+  local cutoff = text(now - retention)
+  local old = call('ZRANGEBYSCORE', key_times, '-inf', cutoff, 'LIMIT', '0', text(most))
+  if not old[1] then
+    return nil
+  end
+  local first_write = redis.pcall('HSETNX', meta, 'format', FORMAT)
+  go_on_without_memory()
   for _, key in ipairs(old) do
-    -- Jobs finish roughly in order, so the keys behind this one are likely taken too.
-    if holder_of(key, retention) then
+    local holder = holder_of(key, retention)
+    if not holder then
+      call('HDEL', keys, key)
+      call('ZREM', key_times, key)
+    elseif holder < fresh_id then
+      -- Its job may be stuck for good. It goes behind the other old keys, and is still old.
+      call('ZADD', key_times, cutoff, key)
+    else
       break
     end
-    call('HDEL', keys, key)
-    call('ZREM', key_times, key)
   end
   return type(first_write) == 'table' and first_write or nil
 end
@@ -184,7 +198,11 @@ end
 ---the key; an entry without any has no frames. Replies with the first new id, and {position, holder} of each duplicate.
 local function append()
   local max_jobs, retention = ARGV[2] + 0, ARGV[3] + 0
-  local refusal = free_keys(retention, 100 * #ARGV)
+  local offered_jobs = 0
+  for i = 4, #ARGV, 3 do
+    offered_jobs = offered_jobs + ARGV[i]
+  end
+  local refusal = free_keys(retention, 2 * offered_jobs + 100)
   if refusal then
     return refusal
   end
@@ -392,11 +410,6 @@ end
 -- The other operations
 
 local operations = {}
-
----At `maxmemory` Redis refuses a script only if its first write could allocate. Draining is what frees memory.
-local function go_on_without_memory()
-  call('HDEL', meta, '')
-end
 
 ---max_jobs, max_bytes, lease, token, then the tokens of earlier claims whose replies never arrived.
 ---Replies with {first, attempt, failures, lapsed, isolated, framed payloads} for each run.

@@ -41,4 +41,4 @@ CREATE TABLE keys (
     id INTEGER NOT NULL,
     expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX keys_by_id ON keys (id);
+CREATE INDEX keys_by_expiry ON keys (expires_at, id);

@@ -128,18 +128,24 @@ impl<'a> Tables<'a> {
         self.one(query, (key, self.now), |row| row.get(0))
     }
 
-    /// Looks at only the `most` oldest keys, so that its time is bounded.
+    /// Looks at only the `most` keys that expired first, so that its time is bounded.
     fn forget_keys(&self, most: usize) -> Result<()> {
-        let (committed, _) = self.oldest()?;
-        let delete = "DELETE FROM keys WHERE expires_at <= ?1
-                      AND id IN (SELECT id FROM keys WHERE id < ?2 ORDER BY id LIMIT ?3)";
-        self.execute(delete, (self.now, committed, signed(most))).map(drop)
-    }
-
-    /// The committed offset, and when the job there was appended.
-    fn oldest(&self) -> Result<(u64, i64)> {
-        let oldest = self.one("SELECT id, appended_at FROM jobs ORDER BY id LIMIT 1", [], |row| row.try_into())?;
-        Ok(oldest.unwrap_or((self.counters.next_id, self.now)))
+        let query = "SELECT key, id, EXISTS (SELECT 1 FROM claims WHERE claims.id = keys.id) FROM keys
+                     WHERE expires_at <= ? ORDER BY expires_at, id LIMIT ?";
+        let mut query = self.db.prepare_cached(query)?;
+        let expired = query.query_map((self.now, signed(most)), |row| <(String, u64, bool)>::try_from(row))?;
+        let mut delete = self.db.prepare_cached("DELETE FROM keys WHERE key = ?")?;
+        for (key, id, is_unfinished) in expired.collect::<Result<Vec<_>>>()? {
+            if id >= self.counters.fresh_id {
+                break;
+            } else if is_unfinished {
+                // Its job may be stuck for good. It goes behind the other expired keys, and is still expired.
+                self.execute("UPDATE keys SET expires_at = ? WHERE key = ?", (self.now, key))?;
+            } else {
+                delete.execute([key])?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn end_all_leases(&self) -> Result<()> {
@@ -240,7 +246,8 @@ impl<'a> Tables<'a> {
 
     pub(super) fn status(&self) -> Result<Status> {
         let Counters { next_id, depth, dead, .. } = self.counters;
-        let (committed, appended_at) = self.oldest()?;
+        let oldest = self.one("SELECT id, appended_at FROM jobs ORDER BY id LIMIT 1", [], |row| row.try_into())?;
+        let (committed, appended_at) = oldest.unwrap_or((next_id, self.now));
         let query = "SELECT count(*) FROM claims WHERE leased = 1 AND due_at > ?";
         let claimed = self.one(query, [self.now], |row| row.get(0))?.unwrap_or(0);
         Ok(Status { depth, claimed, dead, age: between(appended_at, self.now), committed, next_id })

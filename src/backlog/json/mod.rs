@@ -1,5 +1,7 @@
 //! Writes a job as JSON that can be read again.
 
+mod finite;
+
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -10,28 +12,40 @@ const MAX_DEPTH: usize = 127;
 
 pub(super) fn encode(job: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut json = Vec::with_capacity(128);
-    job.serialize(&mut Serializer::with_formatter(&mut json, Depth(0)))?;
+    let mut has_null = false;
+    job.serialize(&mut Serializer::with_formatter(&mut json, Watcher { depth: 0, has_null: &mut has_null }))?;
+    if has_null {
+        job.serialize(finite::Finite)?;
+    }
     Ok(json)
 }
 
-struct Depth(usize);
+struct Watcher<'a> {
+    depth: usize,
+    has_null: &'a mut bool,
+}
 
-impl Depth {
+impl Watcher<'_> {
     fn open(&mut self, writer: &mut (impl Write + ?Sized), bracket: &[u8]) -> io::Result<()> {
-        self.0 += 1;
-        if self.0 > MAX_DEPTH {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
             return Err(io::Error::other(format!("it is nested more than {MAX_DEPTH} levels deep")));
         }
         writer.write_all(bracket)
     }
 
     fn close(&mut self, writer: &mut (impl Write + ?Sized), bracket: &[u8]) -> io::Result<()> {
-        self.0 -= 1;
+        self.depth -= 1;
         writer.write_all(bracket)
     }
 }
 
-impl Formatter for Depth {
+impl Formatter for Watcher<'_> {
+    fn write_null<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
+        *self.has_null = true;
+        writer.write_all(b"null")
+    }
+
     fn begin_array<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
         self.open(writer, b"[")
     }
