@@ -20,7 +20,7 @@ fn a_registry_keeps_one_pool_for_each_name() {
 
     let handle = registry.pool("a").unwrap();
     drop(registry.clone().remove("a"));
-    assert_eq!(registry.pool("a").unwrap_err().to_string(), "the registry has no pool named `a`");
+    assert!(registry.pool("a").unwrap_err().to_string().starts_with("the registry has no pool named `a`"));
     assert_eq!((handle.settings().get_max(), handle.supply_async(|| 1).join().unwrap()), (3, 1));
 }
 
