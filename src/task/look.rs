@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::task::Waker;
 
-use crate::clock::{self, MICROSECOND, Nanos};
+use crate::clock::{self, MICROSECOND, MILLISECOND, Nanos};
 use crate::sync::spin_until;
 
 /// A pool's hint that a result will come sooner than a thread could sleep and be woken.
@@ -20,6 +20,8 @@ pub(crate) enum Due {
 
 /// How long after its submission a result is still waited for awake.
 pub(crate) const PATIENCE: Nanos = 30 * MICROSECOND;
+/// A job is retried for in more than one round only while it is this young.
+const LAST_ROUND: Nanos = MILLISECOND;
 /// A tiny job that has not finished by now is held up.
 const TINY_LOOK: Nanos = 4 * MICROSECOND;
 /// A failure skips the next few tries: twice as many each time, up to this.
@@ -34,8 +36,11 @@ pub(super) enum Wait {
 
 struct History {
     last_task: Cell<usize>,
-    /// When the latest job that a task has retried for was submitted. Zero if none is retrying.
+    /// When the latest job that a task has retried for in this *round* was submitted. Any other way of
+    /// waiting ends the round, and makes this zero.
     newest: Cell<Nanos>,
+    /// The same, over all rounds.
+    newest_ever: Cell<Nanos>,
     /// How much later than the last job that was taken.
     slack: Cell<u16>,
     to_skip: Cell<u32>,
@@ -43,8 +48,16 @@ struct History {
 }
 
 std::thread_local! {
-    static HISTORY: History =
-        const { History { last_task: Cell::new(0), newest: Cell::new(0), slack: Cell::new(0), to_skip: Cell::new(0), penalty: Cell::new(0) } };
+    static HISTORY: History = const {
+        History {
+            last_task: Cell::new(0),
+            newest: Cell::new(0),
+            newest_ever: Cell::new(0),
+            slack: Cell::new(0),
+            to_skip: Cell::new(0),
+            penalty: Cell::new(0),
+        }
+    };
 }
 
 /// Call when `waker`'s task is about to wait for a job that was submitted at `submitted`.
@@ -68,9 +81,12 @@ pub(super) fn wait(
         if history.to_skip.replace(history.to_skip.get().saturating_sub(1)) > 0 {
             return Wait::Sleep;
         }
-        // A job that is newer than any before it is on its first try.
-        if !is_alone && (submitted > newest || clock::stamp().saturating_sub(submitted) < PATIENCE) {
+        // A job that is newer than any before it is on its first try, which needs no reading of the clock.
+        let is_first_try = submitted > history.newest_ever.get();
+        let patience = if submitted > newest { LAST_ROUND } else { PATIENCE };
+        if !is_alone && (is_first_try || clock::stamp().saturating_sub(submitted) < patience) {
             history.newest.set(newest.max(submitted));
+            history.newest_ever.update(|ever| ever.max(submitted));
             return Wait::Retry;
         }
         if is_alone && spin_until(if due == Due::AtOnce { TINY_LOOK } else { PATIENCE }, is_ready) {
@@ -94,4 +110,32 @@ pub(super) fn note_success(submitted: Nanos) {
 #[inline]
 pub(crate) fn slack() -> u16 {
     HISTORY.with(|history| history.slack.get())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::task::Wake;
+
+    use super::*;
+
+    struct SomeTask;
+
+    impl Wake for SomeTask {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    /// As in `tokio::join!(held_up, slow)`, where the wait for `slow` ends the thread's round of retries.
+    #[test]
+    fn tasks_that_each_wait_for_two_jobs_go_to_sleep() {
+        let tasks = [(); 2].map(|()| Waker::from(Arc::new(SomeTask)));
+        let submitted = clock::now();
+        std::thread::sleep(std::time::Duration::from_nanos(2 * LAST_ROUND));
+        let retries = tasks.iter().cycle().take(1000).filter(|task| {
+            let held_up = wait(Some(Due::AtOnce), submitted, task, true, || false);
+            wait(None, submitted, task, true, || false);
+            matches!(held_up, Wait::Retry)
+        });
+        assert_eq!(retries.count(), 1);
+    }
 }
