@@ -7,7 +7,7 @@ use super::state::{Duty, Locked};
 use super::{Shared, worker};
 use crate::clock;
 use crate::rt;
-use crate::task::{self, Help, JobRef, Outcome, Place, RejectReason};
+use crate::task::{self, Help, JobRef, Kind, Outcome, Place, RejectReason};
 
 /// The stack that each job inside another is allowed. The pool's own frames take 3 KiB in a debug build.
 const STACK_PER_LEVEL: usize = 8 << 10;
@@ -133,6 +133,10 @@ impl Locked<'_> {
     }
 
     fn reject(&mut self, job: &JobRef, reason: RejectReason) -> Verdict {
+        // It drives stages, which would never end if it were dropped.
+        if job.state().kind() == Kind::Detached {
+            return Verdict::Leave(Help::GiveUp(self.rejection(reason)));
+        }
         let free = self.free();
         self.queue.remove(job, free);
         self.count_turned_away(job, |tally| &mut tally.rejected);

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{error, fmt};
 
-use super::Shared;
 use super::admission::Admission;
 use super::state::{Duty, Locked};
+use super::{Shared, inline};
 use crate::task::{Error, JobInfo, JobRef, Kind, Place, RejectReason};
 use crate::unwind;
 
@@ -97,7 +97,7 @@ impl RejectedJob {
     /// Runs it on this thread, unless it has been cancelled or has timed out, and ends its task.
     pub fn run(mut self) {
         self.is_spent = true;
-        super::inline::run_outside_pool(&self.info.0);
+        inline::run_outside_pool(&self.info.0);
     }
 }
 
@@ -114,6 +114,8 @@ impl Locked<'_> {
     pub(super) fn apply_policy(&mut self, job: &JobRef, may_run_inline: bool) -> Admission {
         let error = match self.settings.get_rejection() {
             Rejection::Abort => self.saturation(),
+            // The handler may run the job here.
+            Rejection::Custom(_) if inline::is_too_deep() => self.rejection(RejectReason::TooDeep),
             Rejection::Custom(handler) => return Admission::AskHandler(handler.clone(), self.saturation()),
             Rejection::CallerRuns if may_run_inline && job.options().key.is_none() => {
                 self.give_to_caller(job);
@@ -164,6 +166,7 @@ impl Locked<'_> {
 
     fn discard(&mut self, job: JobRef) {
         job.claim();
+        self.marks.note_unserved(&job);
         self.count_turned_away(&job, |tally| &mut tally.discarded);
         self.duties.push(Duty::Fail(job, Box::new(Error::Discarded)));
     }

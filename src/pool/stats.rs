@@ -49,6 +49,7 @@ pub(super) struct Tally {
 
 impl State {
     pub(super) fn count_abort(&mut self, job: &JobRef, why: Abort) {
+        self.marks.note_unserved(job);
         match why {
             Abort::Cancelled => self.tally.cancelled += 1,
             Abort::TimedOut => {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use super::{Abort, JobRef};
+use super::{Abort, Error, JobRef};
 use crate::clock::Nanos;
 use crate::rt::Host;
 use crate::sync::{AtomicU64, Ordering, Padded};
@@ -23,7 +23,6 @@ pub(crate) trait Owner: Send + Sync {
     fn is_stopping(&self) -> bool;
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Help {
     /// A job ran or ended.
     Given,
@@ -31,6 +30,8 @@ pub(crate) enum Help {
     NotNeeded,
     /// Nothing to do now, but there may be later.
     AskAgain,
+    /// The job cannot run here, and has no task to fail: the wait itself must end.
+    GiveUp(Error),
 }
 
 /// One per submitting thread, pool and runtime, so that jobs share no reference count across

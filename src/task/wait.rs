@@ -5,7 +5,7 @@ use std::future::Future;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::{Help, JobRef, Kind, Poller, Reach, Stage, in_job, walk_upstream};
+use super::{Abort, Error, Help, JobRef, Kind, Poller, Reach, Stage, abort_all, in_job, walk_upstream};
 use crate::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::sync::{AtomicBool, Ordering, Parker, per_thread};
 
@@ -72,7 +72,10 @@ pub(crate) fn join<S: Stage>(mut stage: S) -> S::Output {
             if let Poll::Ready(output) = stage.poll_stage(&mut Poller::new(waker)) {
                 return output;
             }
-            if !helper.help(&stage) {
+            let has_helped = helper.help(&stage).inspect_err(|_| {
+                stage.for_each_job(&mut |job| abort_all(job, Abort::Cancelled));
+            })?;
+            if !has_helped {
                 sleeper.sleep_until(helper.search_at);
             }
         }
@@ -88,7 +91,7 @@ struct Helper {
 
 impl Helper {
     /// Returns whether a job ran.
-    fn help(&mut self, stage: &impl Stage) -> bool {
+    fn help(&mut self, stage: &impl Stage) -> Result<bool, Error> {
         if self.candidates.is_empty() && self.search_at != NEVER && clock::now() >= self.search_at {
             self.search(stage);
         }
@@ -98,13 +101,14 @@ impl Helper {
                     // What ran may have been the job ahead of this one.
                     self.candidates.extend(job.state().place().is_some().then_some(job));
                     self.patience = FIRST_LOOK;
-                    return true;
+                    return Ok(true);
                 }
                 Help::AskAgain => self.search_again(),
                 Help::NotNeeded => {}
+                Help::GiveUp(error) => return Err(error),
             }
         }
-        false
+        Ok(false)
     }
 
     fn search(&mut self, stage: &impl Stage) {

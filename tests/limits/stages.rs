@@ -1,6 +1,6 @@
 //! Chains of any depth, and groups of any width.
 
-use corepool::{Error, Queue, StageExt, Task};
+use corepool::{Error, Queue, RejectReason, StageExt, Task};
 use corepool::{all_of, all_settled, any_of, as_completed, completed, first_success, promise};
 use futures::StreamExt;
 
@@ -55,6 +55,19 @@ fn a_deep_chain_of_timeouts() {
 fn a_deep_chain_of_shared_results() {
     capped(|| {
         assert_needs_no_stack(|task| task.share().into_task());
+    });
+}
+
+#[test]
+fn stages_that_each_join_the_next_are_refused_before_they_overflow_the_stack() {
+    fn descend(token: OnDrop) -> Result<(), Error> {
+        completed(Ok(token)).then_apply(descend).join()?
+    }
+    capped(|| {
+        let dropped = Counter::new();
+        let token = dropped.token();
+        assert_eq!(reject_reason(without_hanging(|| descend(token))), RejectReason::TooDeep);
+        dropped.wait_for(1);
     });
 }
 

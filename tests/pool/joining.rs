@@ -113,10 +113,19 @@ fn jobs_inside_jobs_are_refused_before_they_overflow_the_stack() {
     }
     let join: Start = |pool, job| pool.supply_async(job).join();
     let submit: Start = |pool, job| pool.submit_blocking(job)?.join();
-    for (queue, start) in [(Queue::default(), join), (Queue::handoff(), join), (Queue::handoff(), submit)] {
+    let run_in_handler = Rejection::custom(|job| {
+        job.run();
+        Ok(())
+    });
+    for (queue, policy, start) in [
+        (Queue::default(), Rejection::CallerRuns, join),
+        (Queue::handoff(), Rejection::CallerRuns, join),
+        (Queue::handoff(), Rejection::CallerRuns, submit),
+        (Queue::handoff(), run_in_handler, join),
+    ] {
         for (stack, levels) in [(None, 256), (Some(64 << 10), 8), (Some(16 << 20), 2048)] {
             let pool = fixed_pool(1, queue);
-            pool.reconfigure(|s| s.stack_size(stack).rejection(Rejection::CallerRuns)).unwrap();
+            pool.reconfigure(|s| s.stack_size(stack).rejection(policy.clone())).unwrap();
             let inner = pool.clone();
             let (depth, error) = pool.supply_async(move || descend(inner, start, 0)).join().unwrap();
             assert_eq!((depth, reject_reason(Err::<(), _>(error))), (levels, RejectReason::TooDeep));

@@ -73,11 +73,12 @@ impl PoolProbe {
         let oldest_job = rules.run_threshold.and_then(|_| pool.running_jobs().into_iter().next());
         let longest_ended = longest_between(&before.run_time, &stats.run_time);
         let oldest_job = oldest_job.filter(|job| job.running_for >= longest_ended);
+        let longest_served_wait = longest_between(&before.wait_time, &stats.wait_time);
         let reading = Reading {
             queued: Level { peak: peaks.queued.value, limit: capacity, at: peaks.queued.at },
             busy: Level { peak: peaks.busy.value, limit: max, at: peaks.busy.at },
             rejections,
-            longest_wait: stats.oldest_wait.max(longest_between(&before.wait_time, &stats.wait_time)),
+            longest_wait: stats.oldest_wait.max(longest_served_wait).max(peaks.longest_unserved_wait),
             longest_run: oldest_job.as_ref().map_or(longest_ended, |job| job.running_for),
             stalled_for: self.stall.read(has_demand, stats.completed, now),
         };
@@ -141,7 +142,8 @@ fn top_site(condition: Condition, before: &[CallSite], after: &[CallSite], perio
         let old = before.get(&(site.location, &site.name)).copied().unwrap_or(&none);
         let ran = site.run_time.saturating_sub(old.run_time).as_secs_f64();
         let waited = site.wait_time.saturating_sub(old.wait_time).as_secs_f64();
-        let [running, pending] = [site.running, site.pending].map(|jobs| jobs as f64 * period.as_secs_f64());
+        let unserved = site.pending as u64 + site.timed_out.saturating_sub(old.timed_out);
+        let [running, pending] = [site.running as u64, unserved].map(|jobs| jobs as f64 * period.as_secs_f64());
         let seconds = match condition {
             Condition::LongRun => ran / site.completed.saturating_sub(old.completed).max(1) as f64,
             Condition::Activity | Condition::Stall => ran + running,

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 use std::{sync::mpsc, thread};
 
 use corepool::observe::alarms::{Alarms, Condition, Kind, Subject};
-use corepool::{Pool, Queue, Registry, Rejection};
+use corepool::{Error, Pool, Queue, Registry, Rejection, Task};
 
 use super::{alarm, check, find, tune, watching};
 use crate::support::{Gate, HOUR, eventually, eventually_ok, fixed_pool, ms, occupy, settled, stats_when};
@@ -99,6 +99,26 @@ fn a_long_wait_and_run_between_two_checks_are_seen_even_below_the_record() {
             assert!(seconds >= 0.8 * length.as_secs_f64(), "{condition}: {seconds}");
         }
         assert!(find(&check(&alarms), Kind::Recovery(Condition::LongRun)).is_some());
+    }
+}
+
+#[test]
+fn a_job_that_is_given_up_in_the_queue_between_two_checks_raises_the_wait_alarm() {
+    let ways: [fn(&Pool, Task<()>); 3] = [
+        |_, task| assert_eq!(task.or_timeout(ms(1)).join(), Err(Error::TimedOut)),
+        |_, task| assert!(task.cancel()),
+        |pool, _| assert!(pool.run_async(|| ()).cancel()),
+    ];
+    for give_up in ways {
+        let pool = fixed_pool(1, Queue::bounded(1));
+        pool.reconfigure(|settings| settings.rejection(Rejection::DiscardOldest)).unwrap();
+        let (alarms, _gate) = (watching(&pool).start().unwrap(), occupy(&pool, 1));
+        tune(&alarms, "test", |alarm| alarm.wait_threshold = Some(ms(40)));
+        let task = pool.run_async(|| ());
+        stats_when(&pool, |stats| stats.oldest_wait > ms(50));
+        give_up(&pool, task);
+        assert!(alarm(&alarms, Condition::LongWait).unwrap().value >= Some(0.05));
+        assert!(alarm(&alarms, Condition::LongWait).is_none());
     }
 }
 
