@@ -28,6 +28,8 @@ thread_local! {
 }
 
 /// The time, up to `REACH` cycles late and typically some tens of nanoseconds.
+///
+/// One thread's stamps are in order, but a stamp may be earlier than a `now` that came before it.
 #[inline]
 pub(crate) fn stamp() -> Nanos {
     let (last, rate) = LAST.get();

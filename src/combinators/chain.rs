@@ -2,8 +2,11 @@
 
 use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
+
+use pin_project::pin_project;
 
 use super::Role;
 use super::driver::{Driver, run_woken_next};
@@ -57,13 +60,25 @@ where
     let links = Links { options, driver: driver.clone() };
     let cell: JobRef = Job::new(NoWork::<T>(PhantomData), links, Kind::Promised, origin, site);
     let future = body(Chain { driver: driver.clone(), cell: cell.clone() });
-    let output = cell.clone();
-    let body = Box::pin(async move {
-        let result = future.await;
-        run_woken_next(|| _ = output.complete(result));
-    });
-    driver.start(cell.clone(), body);
+    driver.start(cell.clone(), Box::pin(Completing { future, cell: cell.clone() }));
     Task::new(cell)
+}
+
+/// Gives a future's result to a cell. An `async` block would be twice the future's size.
+#[pin_project]
+struct Completing<F> {
+    #[pin]
+    future: F,
+    cell: JobRef,
+}
+
+impl<T: 'static, F: Future<Output = Result<T, Error>>> Future for Completing<F> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        this.future.poll(cx).map(|result| run_woken_next(|| _ = this.cell.complete(result)))
+    }
 }
 
 /// Starts a stage that gives `input`'s result to `next`.
@@ -123,8 +138,12 @@ impl Chain {
         input.for_each_job(&mut |job| job.limit(deadline));
     }
 
+    /// An input that was shed ends early, and a timeout on this stage must know that for its own doing.
     pub(crate) fn unlink(&self) {
-        self.driver.take_inputs();
+        let was_shed = |job: &JobRef| job.state().has_missed_deadline() && job.deadline() == self.cell.deadline();
+        if self.driver.take_inputs().iter().any(was_shed) {
+            self.cell.mark_missed_deadline();
+        }
     }
 
     /// Links `input`, and waits for it.

@@ -60,7 +60,7 @@ impl Shared {
         }
         let class = self.triage.class_of(job, wait_time);
         if class.is_some_and(|class| self.triage.is_hopeless(class, job, started, terms.standing_since)) {
-            job.mark_shed();
+            job.mark_missed_deadline();
             return skip(job, Error::TimedOut, Ending::Shed, now);
         }
         self.hooks.before_job(job);

@@ -74,9 +74,10 @@ pub(crate) fn is_running_here(job: &JobRef) -> bool {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn is_cancelled() -> bool {
+    // A stamp, as at the job's end. By a clock ahead of that, a job could give up and still count as in time.
     let should_stop = |job: &JobRef| {
         job.state().aborted().is_some()
-            || (job.deadline() != clock::NEVER && job.is_late(clock::now()))
+            || (job.deadline() != clock::NEVER && job.is_late(clock::stamp()))
             || job.origin().owner().is_some_and(|pool| pool.is_stopping())
     };
     let inline = INLINE.try_with(|inline| inline.borrow().last().map(should_stop));

@@ -11,7 +11,6 @@ use super::state::Snapshot;
 use super::{
     Abort, ErasedValue, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, abort_all, poll_outermost,
 };
-use crate::clock;
 
 /// The result of a job that is already on its way. Await it, or [`join`](Task::join) it.
 ///
@@ -92,8 +91,7 @@ impl<T: 'static> Task<T> {
             }
         };
         if matches!(result, Err(Error::TimedOut)) && job.deadline() == poller.limit {
-            // A wait budget, or the job's own error, can say the same long before the limit.
-            poller.limit_reached |= state.is_shed() || job.is_late(clock::now());
+            poller.limit_reached |= state.has_missed_deadline();
         }
         result
     }

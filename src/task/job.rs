@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::state::{Snapshot, State};
 use super::{Abort, Due, Error, Extras, Options, Origin, Outcome, Place, Reach, Site};
-use crate::clock::{NEVER, Nanos};
+use crate::clock::{self, NEVER, Nanos};
 use crate::sync::AtomicU64;
 use crate::unwind;
 
@@ -104,7 +104,7 @@ impl Job {
     /// Restarts the wait time of a job that has been with its caller until now.
     pub(crate) fn restamp(self: &mut Arc<Self>) {
         if let Some(job) = Arc::get_mut(self) {
-            job.header.submitted = crate::clock::now();
+            job.header.submitted = clock::stamp();
         }
     }
 
@@ -126,8 +126,8 @@ impl Job {
         self.header.state.mark_staged();
     }
 
-    pub(crate) fn mark_shed(&self) {
-        self.header.state.mark_shed();
+    pub(crate) fn mark_missed_deadline(&self) {
+        self.header.state.mark_missed_deadline();
     }
 
     /// Runs a claimed job. Its result stays hidden until `finish`.
@@ -142,6 +142,9 @@ impl Job {
 
     /// Ends a claimed job without running it. The error stays hidden until `finish`.
     pub(crate) fn skip(&self, error: Error) {
+        if error == Error::TimedOut && self.is_late(clock::now()) {
+            self.mark_missed_deadline();
+        }
         self.drop_work();
         self.body.store_error(&self.header, error);
     }
@@ -198,7 +201,7 @@ impl Job {
 
     /// Resolves a cell that has no closure. Call it at most once. Returns whether this result won.
     pub(crate) fn complete<T: 'static>(&self, result: Result<T, Error>) -> bool {
-        if self.deadline() != NEVER && self.is_late(crate::clock::now()) {
+        if self.deadline() != NEVER && self.is_late(clock::now()) {
             self.resolve_as(Abort::TimedOut);
         }
         let is_error = result.is_err();

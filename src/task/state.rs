@@ -33,8 +33,8 @@ const COURIER: u64 = 1 << 12;
 const STAGED: u64 = 1 << 13;
 /// Its runtime's guard stays until it is delivered.
 const HOLDS_GUARD: u64 = 1 << 14;
-/// It was given up before its deadline, because it could not have met it.
-const SHED: u64 = 1 << 15;
+/// Its stored `TimedOut` is its deadline's doing: that had passed, or could not have been met.
+const MISSED_DEADLINE: u64 = 1 << 15;
 
 const PLACE_SHIFT: u32 = 16;
 const KIND_SHIFT: u32 = 18;
@@ -173,8 +173,8 @@ impl State {
         self.set(HOLDS_GUARD);
     }
 
-    pub(super) fn mark_shed(&self) {
-        self.set(SHED);
+    pub(super) fn mark_missed_deadline(&self) {
+        self.set(MISSED_DEADLINE);
     }
 
     pub(super) fn mark_courier(&self) {
@@ -251,8 +251,9 @@ impl Snapshot {
         self.0 & HOLDS_GUARD != 0
     }
 
-    pub(super) fn is_shed(self) -> bool {
-        self.0 & SHED != 0
+    /// A wait budget, or the job's own error, can also say `TimedOut`, and that does not count.
+    pub(crate) fn has_missed_deadline(self) -> bool {
+        self.0 & (TIMED_OUT | MISSED_DEADLINE) != 0
     }
 
     #[inline]

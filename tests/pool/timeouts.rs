@@ -191,3 +191,30 @@ fn dropping_a_task_detaches_it_and_dropping_its_owner_cancels_it() {
     settled(&pool);
     assert_eq!(order.entries(), ["detached"]);
 }
+
+#[test]
+fn an_error_that_came_in_time_is_kept_however_late_it_is_read() {
+    let pool = fixed_pool(1, Queue::default());
+    let group = eventually_ok(|| {
+        let (gate, limit) = (Gate::new(), ms(100));
+        let (wait, deadline) = (gate.waiter(), Instant::now() + limit);
+        let own_error = pool.try_supply_async(move || (wait(), Err::<(), _>(Error::TimedOut)).1);
+        let group = all_settled((own_error, pool.supply_async(|| 7))).or_timeout(limit);
+        gate.open();
+        settled(&pool);
+        let is_in_time = Instant::now() < deadline;
+        thread::sleep(limit);
+        is_in_time.then_some(group).ok_or("both jobs ending in time".into())
+    });
+    assert_eq!(group.join(), Ok((Err(Error::TimedOut), Ok(7))));
+}
+
+/// Only an optimised build runs these jobs within a microsecond, where two clocks could disagree.
+#[test]
+fn a_job_that_gives_up_at_its_deadline_never_passes_for_finished() {
+    let pool = fixed_pool(1, Queue::default());
+    for nanos in (0..3_000).cycle().take(30_000) {
+        let job = pool.job().deadline(Instant::now() + Duration::from_nanos(nanos));
+        assert_eq!(job.supply_async(|| while !is_cancelled() {}).join(), Err(Error::TimedOut));
+    }
+}

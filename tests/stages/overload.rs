@@ -68,3 +68,12 @@ fn with_no_other_job_waiting_nothing_is_shed() {
     assert_eq!(doomed.join(), Err(Error::TimedOut));
     assert!(start.elapsed() >= TIMEOUT && settled(&pool).shed == 0);
 }
+
+#[test]
+fn shedding_reaches_a_timeout_through_a_dependent_stage() {
+    let pool = experienced_pool();
+    let (group, _behind) = behind_a_stall(&pool, TIMEOUT - COST + ms(20), || {
+        (all_settled([expensive(&pool).then_apply(str::len)]).or_timeout(TIMEOUT), pool.run_async(|| {}))
+    });
+    assert_eq!((group.join(), settled(&pool).shed), (Err(Error::TimedOut), 1));
+}
