@@ -89,7 +89,7 @@ impl Repeat {
         I: IntoIterator<Item: TryInto<SystemTime> + 'static, IntoIter: Send + 'static>,
     {
         Self::new(
-            Rhythm::Times(Times::new(times.into_iter().filter_map(|time| time.try_into().ok()))),
+            Rhythm::Times(Times::new(times.into_iter().map(|time| time.try_into().ok()))),
             MissedTickBehavior::Delay,
         )
     }

@@ -12,10 +12,11 @@ pub(super) struct Times(Peekable<Box<dyn Iterator<Item = SystemTime> + Send>>);
 
 impl Times {
     /// Keeps each time that is later than all before it: the start of summer time can repeat some.
-    pub(super) fn new(mut times: impl Iterator<Item = SystemTime> + Send + 'static) -> Self {
+    /// `None` stands for one that the system cannot represent.
+    pub(super) fn new(mut times: impl Iterator<Item = Option<SystemTime>> + Send + 'static) -> Self {
         let mut latest = None;
         let rising: Box<dyn Iterator<Item = _> + Send> = Box::new(iter::from_fn(move || {
-            latest = Some(times.by_ref().take(MOST_OUT_OF_ORDER).find(|time| Some(*time) > latest)?);
+            latest = times.by_ref().take(MOST_OUT_OF_ORDER).find(|time| *time > latest)?;
             latest
         }));
         Self(rising.peekable())
@@ -50,7 +51,7 @@ mod tests {
         seconds: impl IntoIterator<Item = u64, IntoIter: Send + 'static>,
         missed: MissedTickBehavior,
     ) -> Vec<SystemTime> {
-        let mut times = Times::new(seconds.into_iter().map(at));
+        let mut times = Times::new(seconds.into_iter().map(at).map(Some));
         iter::from_fn(|| times.next(missed, at(35))).collect()
     }
 
@@ -65,5 +66,10 @@ mod tests {
     fn a_time_that_comes_again_runs_once() {
         assert_eq!(runs([40, 50, 40, 50, 60], MissedTickBehavior::Burst), [40, 50, 60].map(at));
         assert_eq!(runs(iter::repeat(40), MissedTickBehavior::Burst), [at(40)]);
+    }
+
+    #[test]
+    fn an_endless_list_with_no_usable_time_ends() {
+        assert_eq!(Times::new(iter::repeat(None)).next(MissedTickBehavior::Skip, at(0)), None);
     }
 }
