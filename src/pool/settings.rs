@@ -288,7 +288,8 @@ pub struct SettingsError {
 }
 
 impl SettingsError {
-    pub(crate) fn new(setting: &'static str, problem: impl Into<String>) -> Self {
+    /// Says what `problem` a `setting` has, for settings of your own beside the pool's.
+    pub fn new(setting: &'static str, problem: impl Into<String>) -> Self {
         Self { setting, problem: problem.into() }
     }
 
