@@ -1,9 +1,10 @@
 //! Everything that a client does with a pool.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
-use std::{fmt, thread};
+use std::time::{Duration, SystemTime};
+use std::{fmt, iter, thread};
 
 use corepool::{Error, ExecutorService, Repeat, StageExt, Task};
 use corepool::{all_of, all_settled, any_of, as_completed, first_success, promise};
@@ -267,9 +268,10 @@ impl Actor {
             0 => wait!(self, options.schedule_at_fixed_rate(period, period, run).or_timeout(limit)),
             1 => wait!(self, options.schedule_with_fixed_delay(period, period, run).or_timeout(limit)),
             _ => {
+                let plan = if self.random.bool() { Repeat::at_fixed_rate(period) } else { on_the_wall_clock(period) };
                 let runs = runs.clone();
                 let until_planned = move || (run(), if runs.get() < planned { Ok(()) } else { Err(fmt::Error) }).1;
-                wait!(self, options.schedule_repeating(Repeat::at_fixed_rate(period), until_planned))
+                wait!(self, options.schedule_repeating(plan, until_planned))
             }
         };
         match error {
@@ -301,6 +303,13 @@ impl Actor {
             }
         }
     }
+}
+
+/// Ends at the first run that fails, as a fixed rate does.
+fn on_the_wall_clock(period: Duration) -> Repeat {
+    let times =
+        iter::successors(Some(SystemTime::now()), move |time| Some(*time + period.max(Duration::from_micros(20))));
+    Repeat::at_times(times).on_error(|_| ControlFlow::Break(()))
 }
 
 fn observe_all(records: &[Arc<Record>], results: Vec<Result<Value, Error>>) {

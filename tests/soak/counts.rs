@@ -47,8 +47,8 @@ counted! {
     /// What was done to jobs, pools and runtimes, counted only where it took effect.
     Fault {
         Cancel, Timeout, Panic, OwnError, DroppedTask, DroppedSubmit, RefusedThread, Reconfigure, LiveReload, BadReload,
-        Shutdown, ShutdownNow, GracefulShutdown, DroppedPool, PlainThreadRestart, CurrentThreadRestart,
-        MultiThreadRestart,
+        Shutdown, ShutdownNow, GracefulShutdown, RegistryShutdown, DroppedPool, PlainThreadRestart,
+        CurrentThreadRestart, MultiThreadRestart,
     }
     /// What pools were set to.
     Setting {

@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, hint};
 
-use corepool::{JobInfo, Pool, Stats};
+use corepool::{JobInfo, Pool, Registry, Stats};
 use fastrand::Rng;
+use futures::executor::block_on;
 
 use crate::counts::{Ending, Fault};
 use crate::job::micros;
@@ -118,10 +119,11 @@ impl Subject {
         self.pool().reconfigure(|settings| settings.stack_size(None)).unwrap();
     }
 
-    /// Ends the pool in one of the four ways, while clients are still using it.
+    /// Ends the pool in one of the five ways, while clients are still using it.
     pub fn end(&mut self, random: &mut Rng) {
         let (pool, books) = (self.pool(), &self.books);
-        let ways = [Fault::Shutdown, Fault::ShutdownNow, Fault::GracefulShutdown, Fault::DroppedPool];
+        let ways =
+            [Fault::Shutdown, Fault::ShutdownNow, Fault::GracefulShutdown, Fault::RegistryShutdown, Fault::DroppedPool];
         let way = random.choice(ways).unwrap();
         match way {
             Fault::Shutdown => pool.shutdown(),
@@ -132,6 +134,12 @@ impl Subject {
             Fault::GracefulShutdown => {
                 books.allow_losses();
                 books.note_listed(&pool.shutdown_gracefully_blocking(micros(random, 500)).unstarted);
+            }
+            Fault::RegistryShutdown => {
+                books.allow_losses();
+                let registry = Registry::new();
+                registry.insert(Pool::clone(pool)).unwrap();
+                books.note_listed(&block_on(registry.shutdown_gracefully(micros(random, 500)))[pool.name()].unstarted);
             }
             _ => {}
         }
