@@ -21,8 +21,9 @@ const SETTLING_POLLS: u32 = 3;
 /// Kubernetes' symlink swaps and network mounts. An edit counts once it has stayed the same for
 /// 450 ms, so a file caught in the middle of a save is passed over.
 ///
-/// Publishing replaces the file by a rename, keeping its permissions, its byte order mark and any
-/// symlink to it. Publishers take turns, across processes too, by a lock on `NAME.lock` beside it.
+/// Publishing replaces the file by a rename, keeping its permissions, its byte order mark, any symlink
+/// to it and, where the system allows, its owner. Publishers take turns, across processes too, by a
+/// lock on `NAME.lock` beside it.
 #[derive(Clone, Debug)]
 pub struct FileSource {
     path: PathBuf,
@@ -59,11 +60,14 @@ impl FileSource {
 }
 
 /// The file itself cannot carry the lock, since each rename makes it another file.
-#[clippy::msrv = "1.89"]
 fn lock_beside(target: &Path) -> io::Result<File> {
     let mut path = target.as_os_str().to_owned();
     path.push(".lock");
-    let file = File::options().create(true).append(true).open(path)?;
+    // Another user's lock can be taken without the right to write to it.
+    let file = File::options().create(true).append(true).open(&path).or_else(|error| match error.kind() {
+        ErrorKind::PermissionDenied => File::open(&path).or(Err(error)),
+        _ => Err(error),
+    })?;
     file.lock()?;
     Ok(file)
 }
@@ -72,7 +76,10 @@ fn replace(target: &Path, text: &str) -> io::Result<()> {
     let directory = target.parent().unwrap_or(target);
     let mut draft = tempfile::NamedTempFile::new_in(directory)?;
     if let Ok(old) = File::open(target) {
-        draft.as_file().set_permissions(old.metadata()?.permissions())?;
+        let metadata = old.metadata()?;
+        #[cfg(unix)]
+        keep_owner(draft.as_file(), &metadata);
+        draft.as_file().set_permissions(metadata.permissions())?;
         let mut start = Vec::new();
         old.take(3).read_to_end(&mut start)?;
         // Without its mark, some Windows programs would misread the file.
@@ -86,6 +93,15 @@ fn replace(target: &Path, text: &str) -> io::Result<()> {
     // The rename has happened, also on a system that cannot sync a directory.
     let _at_best = File::open(directory).and_then(|directory| directory.sync_all());
     Ok(())
+}
+
+/// Otherwise a publisher that runs as root would lock the application out of a private file.
+#[cfg(unix)]
+fn keep_owner(draft: &File, old: &fs::Metadata) {
+    use std::os::unix::fs::{MetadataExt, fchown};
+
+    let _for_members_only = fchown(draft, None, Some(old.gid()));
+    let _for_root_only = fchown(draft, Some(old.uid()), None);
 }
 
 #[async_trait]

@@ -1,16 +1,19 @@
 //! Reviewing and saving a change to one pool's settings.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
 use super::history::{Change, History, Record};
+use super::lock;
 use super::watch::{Origin, PoolView, ServiceView};
 use crate::config::edit::{Changes, Entry, Target, Written};
 use crate::config::{Document, Error, Fault};
 
 /// Others may be changing other parts of the document.
-const TRIES: usize = 4;
+const TRIES: u32 = 4;
+/// Nacos may serve the old document for a moment after a publish.
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// Why a change was not made, in words that quote nothing from the rest of the document.
 pub(super) enum Refusal {
@@ -92,13 +95,19 @@ impl Subject {
 
 pub(super) struct Editor {
     pub(super) history: History,
-    /// Some servers ignore the expected version, so this console's own edits take turns.
-    turn: tokio::sync::Mutex<()>,
+    /// Some servers ignore the expected version, so this console's own edits of a document take turns.
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Editor {
     pub(super) fn new(history: History) -> Arc<Self> {
-        Arc::new(Self { history, turn: tokio::sync::Mutex::default() })
+        Arc::new(Self { history, turns: Mutex::default() })
+    }
+
+    fn turn_at(&self, origin: &Origin) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = lock(&self.turns);
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        turns.entry(origin.source().to_string()).or_default().clone()
     }
 
     /// Gives the id of the change's record. It goes on to its end if the browser goes away.
@@ -109,8 +118,9 @@ impl Editor {
         user: String,
     ) -> Result<u64, Refusal> {
         let saving = tokio::spawn(async move {
-            let (_turn, proposal) = (self.turn.lock().await, Arc::new(proposal));
-            for _ in 0..TRIES {
+            let (_turn, proposal) = (self.turn_at(&subject.origin).lock_owned().await, Arc::new(proposal));
+            for pauses in 0..TRIES {
+                tokio::time::sleep(PAUSE * pauses).await;
                 if let Some(id) = self.try_once(&subject, proposal.clone(), &user).await? {
                     return Ok(id);
                 }
@@ -144,10 +154,11 @@ impl Editor {
         let unrecorded = failed("The history cannot be written, so nothing was changed. The console's log says why.");
         let id = self.history.add(&record).await.map_err(unrecorded)?;
         let published = subject.origin.publish(&text, document.version()).await;
+        // A server may still act on a request whose reply was lost, so not even reading again would tell.
+        let is_in_doubt = matches!(published, Err(Error::Source(_))) && subject.origin.source().path().is_none();
         let closing = match &published {
             Ok(()) => self.history.confirm(id).await,
-            // The reply may have been lost after the change was made.
-            Err(Error::Source(_)) if subject.document().await.ok() != Some(document) => Ok(()),
+            Err(_) if is_in_doubt => Ok(()),
             Err(_) => self.history.withdraw(id).await,
         };
         if let Err(error) = closing {
@@ -161,6 +172,9 @@ impl Editor {
             Err(Error::Conflict) => Ok(None),
             Err(error @ Error::Invalid(_)) => Err(failed(
                 "The settings would be refused, for a fault outside this form. The console's log says which.",
+            )(error)),
+            Err(error) if is_in_doubt => Err(failed(
+                "The change was not confirmed, and may or may not take effect. The console's log says why.",
             )(error)),
             Err(error) => Err(failed("The settings cannot be written. The console's log says why.")(error)),
         }

@@ -12,7 +12,11 @@ const RECORDS_KEPT: usize = 1000;
 /// Consoles may share the file.
 const TRIES: usize = 8;
 
-pub(super) struct History(FileSource);
+pub(super) struct History {
+    file: FileSource,
+    /// Only other consoles are left to race with.
+    turn: tokio::sync::Mutex<()>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Stored<R> {
@@ -45,7 +49,7 @@ pub(super) struct Change {
 
 impl History {
     pub(super) fn new(path: PathBuf) -> Self {
-        Self(FileSource::new(path))
+        Self { file: FileSource::new(path), turn: tokio::sync::Mutex::default() }
     }
 
     /// The oldest first.
@@ -73,11 +77,11 @@ impl History {
     }
 
     async fn load(&self) -> Result<(Vec<Record>, Option<String>), Error> {
-        let Some(file) = self.0.read().await? else { return Ok((Vec::new(), None)) };
+        let Some(file) = self.file.read().await? else { return Ok((Vec::new(), None)) };
         if file.text().trim().is_empty() {
             return Ok((Vec::new(), Some(file.version().to_owned())));
         }
-        let unusable = |why: String| Error::Source(format!("{} {why}; it is left as it is", self.0));
+        let unusable = |why: String| Error::Source(format!("{} {why}; it is left as it is", self.file));
         let damaged = |error| unusable(format!("is damaged: {error}"));
         let Stored { format, records: serde::de::IgnoredAny } = serde_json::from_str(file.text()).map_err(damaged)?;
         if format != FORMAT {
@@ -88,11 +92,12 @@ impl History {
     }
 
     async fn change<T>(&self, change: impl Fn(&mut Vec<Record>) -> T) -> Result<T, Error> {
+        let _turn = self.turn.lock().await;
         for _ in 0..TRIES {
             let (mut records, version) = self.load().await?;
             let result = change(&mut records);
             let text = serde_json::to_string(&Stored { format: FORMAT, records }).expect("records are plain data");
-            match self.0.publish(&text, version.as_deref()).await {
+            match self.file.publish(&text, version.as_deref()).await {
                 Err(Error::Conflict) => {}
                 written => return written.map(|()| result),
             }

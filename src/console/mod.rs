@@ -25,6 +25,7 @@ mod latency;
 mod pages;
 mod routes;
 mod snapshot;
+mod token;
 mod watch;
 
 use std::path::{Path, PathBuf};
@@ -34,12 +35,11 @@ use std::{fmt, io};
 use axum::Router;
 use tokio::net::TcpListener;
 
-use crate::config::{ConsoleConfig, Error, LiveConfig};
+use crate::config::{ConsoleConfig, Error, LiveConfig, Secret};
 use access::Access;
 use editing::Editor;
 use history::History;
 pub use instance::Instance;
-pub use watch::register;
 use watch::{Roster, Views};
 
 /// The console's pages, and the task that samples for them.
@@ -192,6 +192,14 @@ fn is_same_secret(one: &str, other: &str) -> bool {
 
     // Digests, so that not even the length shows.
     Sha256::digest(one)[..].ct_eq(&Sha256::digest(other)[..]).into()
+}
+
+fn signature(key: &Secret, message: &str) -> String {
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+    use hmac::{Hmac, KeyInit, Mac};
+
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(key.expose().as_bytes()).expect("HMAC takes a key of any length");
+    BASE64_URL_SAFE_NO_PAD.encode(mac.chain_update(message).finalize().into_bytes())
 }
 
 #[cfg(all(doctest, feature = "sqlite"))]

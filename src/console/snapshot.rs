@@ -10,6 +10,7 @@ use super::latency::Latency;
 use crate::config::edit::Target;
 
 pub(super) const FORMAT: u32 = 1;
+pub(super) const MAX_POOLS: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {

@@ -26,6 +26,7 @@ fn faults_name_their_cause_and_no_secret() {
         (format!("users: [{user}, {user}]"), "has the same name"),
         ("grafana-url: 'javascript:hunter2'".into(), "starts with `https://`"),
         ("services: {name: a, instances: 'http://ops:hunter2@127.0.0.1'}".into(), "credentials"),
+        ("services: {name: a, instances: 'http://127.0.0.1/?key=hunter2'}".into(), "a query"),
         ("discovery: {}".into(), "`token` is missing"),
         ("listen: 7070".into(), "an IP address and a port"),
         ("sample-interval: 1ms".into(), "from `100ms`"),

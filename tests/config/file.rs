@@ -183,16 +183,21 @@ async fn of_publishers_that_race_exactly_one_wins() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn publishing_keeps_a_symlink_and_the_permissions() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+async fn publishing_keeps_a_symlink_the_owner_and_the_permissions() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 
     let (_directory, path) = new_file();
     let link = path.with_extension("link");
     symlink(&path, &link).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
-    let (live, _pool) = watch(&link).await;
+    if nix::unistd::geteuid().is_root() {
+        chown(&path, Some(4321), Some(8765)).unwrap();
+    }
+    let owner = || fs::metadata(&path).map(|file| (file.uid(), file.gid())).unwrap();
+    let (before, (live, _pool)) = (owner(), watch(&link).await);
     live.publish(&text(1, 2), Some(&live.status().version)).await.unwrap();
     assert!(link.is_symlink());
     assert_eq!(fs::read_to_string(&path).unwrap(), text(1, 2));
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(owner(), before);
 }

@@ -110,6 +110,37 @@ async fn a_wrong_name_and_a_wrong_password_look_alike_and_are_throttled() {
 }
 
 #[tokio::test]
+async fn guesses_do_not_lock_out_a_browser_that_has_logged_in_before() {
+    let log_in = async |app: &App, cookie: &str, name: &str, password: &str| {
+        // One host name, as after a restart on the same port.
+        let request = app.stranger().request(Method::POST, "login").header("host", "ops.test").header("cookie", cookie);
+        Reply::to(request.form(&[("name", name), ("password", password)])).await
+    };
+    let app = App::new().await;
+    let first = log_in(&app, "", "ed", PASSWORD).await;
+    let cookies = first.headers.get_all("set-cookie").iter().map(|cookie| cookie.to_str().unwrap());
+    let mark = cookies.filter_map(|cookie| cookie.split_once("; Max-Age=")).next().unwrap().0;
+    let app = App::start(app.directory, Registry::new(), |instance, _| instance).await;
+    let with_mark = app.stranger().request(Method::GET, "pools").header("host", "ops.test").header("cookie", mark);
+    assert_eq!(Reply::to(with_mark).await.status, 303);
+
+    // Another user's mark, or a made-up one, shares the strangers' tries.
+    for (cookie, name) in [("corepool-browser=x", "ed"), (mark, "vi")] {
+        while log_in(&app, cookie, name, "wrong").await.status != 429 {}
+        assert_eq!(log_in(&app, mark, "ed", PASSWORD).await.status, 303);
+    }
+    for name in 0.. {
+        if log_in(&app, "", &name.to_string(), "wrong").await.status == 429 {
+            break;
+        }
+    }
+    assert_eq!(log_in(&app, mark, "ed", PASSWORD).await.status, 303);
+
+    let guesses = futures::future::join_all((0..30).map(|_| log_in(&app, mark, "ed", "wrong"))).await;
+    assert!(guesses.iter().any(|reply| reply.status == 429), "a mark's own tries have no limit");
+}
+
+#[tokio::test]
 async fn open_sessions_follow_the_settings() {
     let app = App::new().await;
     let (editor, viewer) = (app.client("ed").await, app.client("vi").await);

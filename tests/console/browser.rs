@@ -73,6 +73,10 @@ async fn a_saturated_pool_is_raised_stops_rejecting_and_is_reverted() {
     browser.shows("#backlogs", "no field <gift_note>").await;
 }
 
+fn more_pools(numbers: std::ops::Range<u8>) -> String {
+    numbers.map(|number| format!("    - thread-pool-id: more-{number}\n")).collect()
+}
+
 #[tokio::test]
 async fn a_mounted_console_leads_through_its_login_and_back_when_the_session_ends() {
     let (app, browser) = (App::new().await, Chromium::start().await);
@@ -88,6 +92,15 @@ async fn a_mounted_console_leads_through_its_login_and_back_when_the_session_end
     app.replace("  executors:\n", "  executors:\n    - thread-pool-id: '0'\n").await;
     browser.shows("#summary", "3 pools").await;
     assert_eq!(browser.until("document.activeElement.textContent + $('tbody a').textContent").await, "a0");
+
+    // The count changes behind the selected digit.
+    let summary = "$('#summary').firstChild";
+    app.replace("  executors:\n", &format!("  executors:\n{}", more_pools(0..7))).await;
+    browser.shows("#summary", "10 pools").await;
+    browser.until(&format!("(getSelection().setBaseAndExtent({summary}, 0, {summary}, 1), true)")).await;
+    app.replace("  executors:\n", &format!("  executors:\n{}", more_pools(7..8))).await;
+    browser.shows("#summary", "11 pools").await;
+    assert_eq!(browser.until("`[${getSelection()}]`").await, "[1]");
 
     app.replace("name: vi", "name: other").await;
     browser.shows("h1", "Log in").await;

@@ -5,18 +5,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::Redirect;
 use axum::{Router, routing::get};
 use corepool::Registry;
 use corepool::config::nacos::NacosSource;
 use corepool::config::{LiveConfig, Source};
-use corepool::console::{Instance, register};
+use corepool::console::Instance;
+use reqwest::Method;
+use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
-use crate::client::Client;
+use crate::client::{Client, Reply};
 use crate::rnacos::RNacos;
-use crate::support::Counter;
+use crate::support::{Counter, eventually_async};
 use crate::{MAX, POOLS, TOKEN, follow, launch, max_becomes, serve, settings};
 
 const SNAPSHOT: &str = include_str!("fixtures/snapshot-1.json");
@@ -44,8 +46,9 @@ fn document() -> String {
     format!("corepool:\n  console: {{token: {TOKEN}}}\n  notify: {{receives: '${{CARGO_PKG_NAME}}'}}\n{POOLS}")
 }
 
-async fn expose(registry: &Registry, live: &LiveConfig) -> SocketAddr {
-    serve(Router::new().route("/corepool", Instance::new(registry).follow(live).endpoint())).await
+async fn expose(registry: &Registry, live: &LiveConfig) -> (SocketAddr, Instance) {
+    let instance = Instance::new(registry).follow(live);
+    (serve(Router::new().route("/corepool", instance.endpoint())).await, instance)
 }
 
 #[tokio::test]
@@ -60,8 +63,9 @@ async fn two_instances_found_through_nacos_both_follow_one_edit() {
         nacos.publish(&document(), None).await.unwrap();
         for _ in 0..instances {
             let registry = Registry::new();
-            let address = expose(&registry, &LiveConfig::watch(&registry, nacos.clone()).await.unwrap()).await;
-            listings.push(register(&nacos, "shop", address, "/corepool").await.unwrap());
+            let (address, instance) =
+                expose(&registry, &LiveConfig::watch(&registry, nacos.clone()).await.unwrap()).await;
+            listings.push(instance.register(&nacos, "shop", address, "/corepool").await.unwrap());
             registries.push(registry);
         }
     }
@@ -91,13 +95,72 @@ async fn two_instances_found_through_nacos_both_follow_one_edit() {
 }
 
 #[tokio::test]
+async fn what_a_discovered_address_is_sent_opens_no_other_instance() {
+    let (server, registry) = (RNacos::start(false).await, Registry::new());
+    let nacos = NacosSource::builder(server.relay.to_string(), "shop.yaml").build().unwrap();
+    nacos.publish(&document(), None).await.unwrap();
+    let (address, instance) = expose(&registry, &LiveConfig::watch(&registry, nacos.clone()).await.unwrap()).await;
+    let _ours = instance.register(&nacos, "shop", address, "/corepool").await.unwrap();
+    let (sender, mut shown) = tokio::sync::mpsc::unbounded_channel();
+    let note = async move |headers: HeaderMap| drop(sender.send(headers["authorization"].clone()));
+    let other = serve(Router::new().fallback(note)).await;
+    let _theirs = nacos.register("shop", other, &[("corepool-path", "/corepool")]).await.unwrap();
+
+    let fleet = Fleet::start(&format!("    discovery: {{}}\n  nacos: {{server-addr: '{}'}}\n", server.relay)).await;
+    fleet.editor.until("services", "Instances up 1 / 2").await;
+    let shown = shown.recv().await.unwrap();
+    assert!(!shown.to_str().unwrap().contains(TOKEN));
+    let request = || Client::new(format!("http://{address}")).request(Method::GET, "/corepool");
+    assert_eq!(Reply::to(request().header("authorization", shown).header("host", other.to_string())).await.status, 401);
+    assert_eq!(Reply::to(request().bearer_auth(TOKEN)).await.status, 200);
+}
+
+#[tokio::test]
+async fn a_source_that_is_stuck_holds_up_no_edit_of_another() {
+    let (directory, mut services) = (tempfile::tempdir().unwrap(), String::new());
+    for name in ["stuck", "free"] {
+        let (file, registry) = (directory.path().join(name), Registry::new());
+        fs::write(&file, document()).unwrap();
+        let (address, _) = expose(&registry, &follow(&registry, &file).await).await;
+        services +=
+            &format!("    - {{name: {name}, settings-file: {file:?}, instances: 'http://{address}/corepool'}}\n");
+    }
+    let lock = fs::File::create(directory.path().join("stuck.lock")).unwrap();
+    lock.lock().unwrap();
+    let fleet = Fleet::start(&format!("    services:\n{services}")).await;
+    fleet.editor.until("pools", "4 pools").await;
+
+    let editor = fleet.editor.clone();
+    let waiting = tokio::spawn(async move { editor.edit("edit?service=stuck&pool=a", &[(MAX, "5")]).await });
+    eventually_async("the first edit begins", || fleet.directory.path().join("fleet.history.json").exists()).await;
+    fleet.editor.edit("edit?service=free&pool=a", &[(MAX, "6")]).await.assert(303, "");
+    drop(lock);
+    waiting.await.unwrap().assert(303, "");
+    assert!(!fleet.editor.get("history").await.words().contains("Unconfirmed"));
+}
+
+#[tokio::test]
+async fn pools_past_the_limit_are_left_out_of_a_snapshot_that_has_them() {
+    let mut snapshot: Value = serde_json::from_str(SNAPSHOT).unwrap();
+    let mut pool = snapshot["pools"][0].take();
+    snapshot["pools"] = Value::from_iter((0..1011).map(|name| {
+        pool["target"] = json!({ "pool": name.to_string() });
+        pool.clone()
+    }));
+    let text = snapshot.to_string();
+    let address = serve(Router::new().fallback(async move || text)).await;
+    let fleet = Fleet::start(&format!("    services: {{name: shop, instances: 'http://{address}'}}\n")).await;
+    fleet.editor.until("services", "Pools 1001").await.assert(200, "10 are left out");
+}
+
+#[tokio::test]
 async fn an_instance_that_has_not_taken_an_edit_is_marked_until_it_has() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("shop.yaml");
     fs::write(&file, document()).unwrap();
     let (prompt, late) = (Registry::new(), Registry::new());
-    let (first, stuck) = (expose(&prompt, &follow(&prompt, &file).await).await, follow(&late, &file).await);
-    let second = expose(&late, &stuck).await;
+    let (first, stuck) = (expose(&prompt, &follow(&prompt, &file).await).await.0, follow(&late, &file).await);
+    let second = expose(&late, &stuck).await.0;
     stuck.stop();
     let instances = format!("['http://{first}/corepool', 'http://{second}/corepool']");
     let service = format!("{{name: shop, settings-file: '{}', instances: {instances}}}", file.display());

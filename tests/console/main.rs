@@ -10,6 +10,7 @@ mod pages;
 #[allow(dead_code)]
 #[path = "../nacos/rnacos.rs"]
 mod rnacos;
+mod source;
 #[path = "../support/mod.rs"]
 mod support;
 

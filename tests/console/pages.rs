@@ -41,6 +41,20 @@ async fn saturated_pools_come_first_and_hold_up_no_page_login_or_edit() {
     editor.get("pool?service=shop&pool=c").await.assert(404, "No instance has this pool");
 }
 
+#[test]
+fn old_figures_do_not_pass_for_current_while_tokio_has_no_blocking_thread_free() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(1).build().unwrap();
+    runtime.block_on(async {
+        let app = App::new().await;
+        let (release, gate) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || gate.recv());
+        let viewer = app.client("vi").await;
+        viewer.until("pool?service=shop&pool=a", "Down Its reading waits for one of tokio's blocking threads").await;
+        drop(release);
+        viewer.until("pool?service=shop&pool=a", "a Idle").await;
+    });
+}
+
 #[tokio::test]
 async fn names_and_errors_stay_text_and_payloads_stay_in_the_store() {
     let (registry, pool) = (Registry::new(), Pool::builder(MARKUP).build().unwrap());
@@ -65,6 +79,16 @@ async fn names_and_errors_stay_text_and_payloads_stay_in_the_store() {
     }
     let link = "https://grafana.test/d/corepool?orgId=1&amp;var-pool=%3Cimg+src";
     assert!(editor.get(&format!("pool?{query}")).await.text.contains(link));
+}
+
+#[tokio::test]
+async fn a_pool_without_a_name_is_not_taken_for_the_web_limit() {
+    let registry = Registry::new();
+    registry.insert(Pool::builder("").build().unwrap()).unwrap();
+    let app = App::with(&settings(&format!("{POOLS}  web:\n")), registry, |instance, _| instance).await;
+    let viewer = app.client("vi").await;
+    assert!(viewer.until("pools", "4 pools").await.text.contains(r#""pool?service=shop&amp;pool=">(no name)</a>"#));
+    viewer.get("pool?service=shop&pool=").await.assert(200, "(no name) Idle");
 }
 
 #[tokio::test]

@@ -116,6 +116,9 @@ section! {
 impl ServiceConfig {
     fn check(&self, at: &Cursor<'_>) {
         self.instances.iter().for_each(|url| check_shown_url(url, &at.near("instances")));
+        if self.instances.iter().any(|url| url.contains('?')) {
+            at.near("instances").fault("the address must not hold a query, which the console's users would see");
+        }
         if self.settings_file.is_some() && self.data_id.is_some() {
             at.fault("give `settings-file` or `data-id`, not both");
         }

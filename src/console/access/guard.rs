@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 
-use super::Visitor;
+use super::{Visitor, cookies, text};
 use crate::config::Role;
 use crate::console::pages::{Problem, link};
 use crate::console::{Shared, is_same_secret};
@@ -57,7 +57,7 @@ pub(in crate::console) async fn need_login(
     next: Next,
 ) -> Result<Response, Problem> {
     let is_change = is_change(request.method());
-    let Some(visitor) = sessions_in(request.headers()).iter().find_map(|id| console.access.visitor(id)) else {
+    let Some(visitor) = cookies::sessions(request.headers()).iter().find_map(|id| console.access.visitor(id)) else {
         if is_change {
             return Err(Problem(StatusCode::UNAUTHORIZED, "You are not logged in, so nothing was changed."));
         }
@@ -83,10 +83,6 @@ fn is_change(method: &Method) -> bool {
     !matches!(*method, Method::GET | Method::HEAD)
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
 /// Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback. What sends neither header is no browser.
 fn is_cross_site(headers: &HeaderMap) -> bool {
     if let Some(site) = text(headers, "sec-fetch-site") {
@@ -96,28 +92,4 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
         let host = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, host)| host);
         host.is_none() || (host != text(headers, "host") && host != text(headers, "x-forwarded-host"))
     })
-}
-
-/// Cookies do not tell ports apart, so each console on a host needs a name of its own.
-fn cookie_name(headers: &HeaderMap) -> String {
-    let port = text(headers, "host").and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
-    port.map_or("corepool".into(), |port| format!("corepool-{port}"))
-}
-
-fn sessions_in(headers: &HeaderMap) -> Vec<String> {
-    let start = cookie_name(headers) + "=";
-    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let line = Vec::from_iter(lines).join(";");
-    line.split(';').filter_map(|cookie| cookie.trim().strip_prefix(&start)).map(str::to_owned).collect()
-}
-
-/// Sets the session's cookie, or removes it.
-///
-/// It has no `Path`, so the browser takes the directory of the login page as it sees it, whatever a proxy rewrites.
-pub(in crate::console) fn with_session(request: &HeaderMap, session: Option<&str>, then: &str) -> Response {
-    let is_https = text(request, "origin").is_some_and(|origin| origin.starts_with("https://"))
-        || text(request, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"));
-    let (value, secure) = (session.unwrap_or("; Max-Age=0"), if is_https { "; Secure" } else { "" });
-    let cookie = format!("{}={value}; HttpOnly; SameSite=Lax{secure}", cookie_name(request));
-    ([(header::SET_COOKIE, cookie)], Redirect::to(then)).into_response()
 }

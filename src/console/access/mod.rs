@@ -1,17 +1,19 @@
 //! Who may come in: passwords, the one-time link, and sessions.
 
+pub(super) mod cookies;
 pub(super) mod guard;
 mod passwords;
 mod sessions;
 
 use std::sync::Mutex;
 
+use axum::http::HeaderMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::{Settings, is_same_secret, lock, say};
 use crate::config::Role;
 pub(super) use passwords::Denied;
-use passwords::Passwords;
+use passwords::{Passwords, browser_mark};
 use sessions::Sessions;
 
 const LINK_USER: &str = "one-time link";
@@ -38,6 +40,12 @@ pub(super) struct Visitor {
     /// What each of their forms must carry.
     pub(super) csrf: String,
     session: String,
+}
+
+/// What a login leaves with the browser.
+pub(super) struct Admission {
+    session: String,
+    browser_mark: Option<String>,
 }
 
 impl Access {
@@ -72,17 +80,15 @@ impl Access {
         }
     }
 
-    /// Gives the id of a new session.
-    pub(super) fn redeem(&self, key: &str) -> Result<String, Denied> {
+    pub(super) fn redeem(&self, key: &str) -> Result<Admission, Denied> {
         let is_right = |unused: &mut String| !self.has_users() && is_same_secret(unused, key);
         lock(&self.link).unused_key.take_if(is_right).ok_or(Denied::SpentLink)?;
-        Ok(lock(&self.sessions).open(None))
+        Ok(Admission { session: lock(&self.sessions).open(None), browser_mark: None })
     }
 
-    /// Gives the id of a new session.
-    pub(super) async fn log_in(&self, name: &str, password: &str) -> Result<String, Denied> {
-        let user = self.passwords.check(self.settings.get().users, name, password).await?;
-        Ok(lock(&self.sessions).open(Some(user)))
+    pub(super) async fn log_in(&self, name: &str, password: &str, marks: &[String]) -> Result<Admission, Denied> {
+        let user = self.passwords.check(self.settings.get().users, name, password, marks).await?;
+        Ok(Admission { browser_mark: Some(browser_mark(&user)), session: lock(&self.sessions).open(Some(user)) })
     }
 
     pub(super) fn log_out(&self, visitor: &Visitor) {
@@ -107,6 +113,10 @@ impl Access {
         }
         visitor
     }
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }
 
 fn random() -> String {

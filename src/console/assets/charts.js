@@ -54,7 +54,7 @@ function chart(figure, area) {
   /** @type {uPlot.Options} */
   const options = {
     ...size(),
-    padding: [10, 14, 0, 0],
+    padding: [10, 26, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, sync: { key: "pool" }, points: { show: false } },
     scales: {

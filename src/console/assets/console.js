@@ -6,6 +6,17 @@ const PAUSE_MS = 1000;
 const keyOf = (node) => (node instanceof HTMLElement ? node.dataset.key : undefined);
 
 /**
+ * Leaves alone the start that has not changed, since replacing it would end a selection there.
+ * @param {Text} shown
+ * @param {string} fresh
+ */
+function patchText(shown, fresh) {
+  let same = 0;
+  while (same < fresh.length && shown.data[same] === fresh[same]) same++;
+  shown.replaceData(same, shown.length, fresh.slice(same));
+}
+
+/**
  * Makes `shown` like `fresh` with few changes, so that focus, selection and scrolling survive.
  * @param {Element} shown
  * @param {Element} fresh
@@ -26,7 +37,7 @@ function patch(shown, fresh) {
     else shown.insertBefore(like ?? wanted, next);
     if (like instanceof Element && wanted instanceof Element) {
       if (!like.isEqualNode(wanted)) patch(like, wanted);
-    } else if (like && like.nodeValue !== wanted.nodeValue) like.nodeValue = wanted.nodeValue;
+    } else if (like instanceof Text && wanted instanceof Text && like.data !== wanted.data) patchText(like, wanted.data);
   }
   while (next) {
     const stale = next;
@@ -94,7 +105,8 @@ async function stayLive(button) {
 function searchAsTyped(form) {
   form.addEventListener("input", () => {
     history.replaceState(null, "", `?${fieldsOf(form)}`);
-    update("[data-live]", location.href).catch(() => form.submit());
+    // The button in the header tells of a failure, and the next refresh searches again.
+    update("[data-live]", location.href).catch(() => {});
   });
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target instanceof HTMLInputElement) return;

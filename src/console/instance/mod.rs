@@ -4,6 +4,8 @@ mod backlogs;
 mod notices;
 mod pools;
 
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 use std::{env, fmt, process};
@@ -14,17 +16,18 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use tokio::task::{JoinError, spawn_blocking};
 
-use super::snapshot::{FORMAT, Snapshot};
+use super::snapshot::{FORMAT, MAX_POOLS, Snapshot};
+use super::token::{self, DATA_ID_KEY, PATH_KEY};
 use super::{Settings, is_same_secret, lock};
 use crate::Registry;
 use crate::backlog::Monitor;
-use crate::config::LiveConfig;
+use crate::config::nacos::{NacosSource, Registration};
+use crate::config::{Error, LiveConfig};
 use crate::observe::alarms::Alarms;
 use crate::web::RequestLimit;
 use backlogs::WatchedBacklog;
 use pools::Advisers;
 
-const MAX_POOLS: usize = 1000;
 const LONGEST_TEXT: usize = 300;
 
 /// What this process shows in a [`Console`](super::Console): a registry's pools, and whatever is added here.
@@ -37,6 +40,8 @@ pub struct Instance {
     alarms: Option<Alarms>,
     backlogs: Vec<WatchedBacklog>,
     advisers: Arc<Mutex<Advisers>>,
+    /// The endpoints that it, or a clone, has registered.
+    registered: Arc<Mutex<BTreeSet<String>>>,
     name: String,
     started: (Instant, SystemTime),
 }
@@ -51,6 +56,7 @@ impl Instance {
             alarms: None,
             backlogs: Vec::new(),
             advisers: Arc::default(),
+            registered: Arc::default(),
             name: format!("{}/{}", gethostname::gethostname().to_string_lossy(), process::id()),
             started: (Instant::now(), SystemTime::now()),
         }
@@ -90,13 +96,35 @@ impl Instance {
         get(async move |headers: HeaderMap| instance.answer(&headers).await)
     }
 
+    /// Lists this instance in Nacos, so that a fleet's console finds its [endpoint](Self::endpoint) at `path`, and
+    /// edits the document that `nacos` names. It takes the place of [`NacosSource::register`].
+    ///
+    /// That console does not send the token, but a proof that holds only for this address and path. So the endpoint
+    /// must come from this `Instance`, or from a clone.
+    ///
+    /// # Errors
+    ///
+    /// As for [`NacosSource::register`].
+    pub async fn register(
+        &self,
+        nacos: &NacosSource,
+        service: &str,
+        address: SocketAddr,
+        path: &str,
+    ) -> Result<Registration, Error> {
+        lock(&self.registered).insert(token::endpoint(address, path));
+        nacos.register(service, address, &[(PATH_KEY, path), (DATA_ID_KEY, nacos.data_id())]).await
+    }
+
+    fn admits(&self, bearer: &str) -> bool {
+        let Some(token) = self.settings().get().token else { return false };
+        is_same_secret(bearer, token.expose())
+            || lock(&self.registered).iter().any(|endpoint| is_same_secret(bearer, &token::proof(&token, endpoint)))
+    }
+
     async fn answer(self, headers: &HeaderMap) -> Response {
         let shown = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let shown = shown.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        if !shown
-            .zip(self.settings().get().token)
-            .is_some_and(|((_, shown), token)| is_same_secret(shown, token.expose()))
-        {
+        if !shown.is_some_and(|(scheme, bearer)| scheme.eq_ignore_ascii_case("bearer") && self.admits(bearer)) {
             return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")]).into_response();
         }
         let reply = spawn_blocking(move || ([(header::CACHE_CONTROL, "no-store")], Json(self.read())).into_response());

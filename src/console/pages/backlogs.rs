@@ -49,7 +49,7 @@ fn state(instance: &InstanceView, backlog: &BacklogState) -> (Tone, &'static str
 fn card(service: &ServiceView, instance: &InstanceView, backlog: &BacklogState) -> Markup {
     let letters = html! {
         @for letter in &backlog.dead_letters {
-            tr {
+            tr data-key=(letter.id) {
                 th scope="row" { "#" (letter.id) }
                 td.prose { (letter.error) }
                 td.number data-label="Attempts" { (letter.attempts) }
@@ -58,7 +58,7 @@ fn card(service: &ServiceView, instance: &InstanceView, backlog: &BacklogState) 
         }
     };
     html! {
-        section.card.stacking {
+        section.card.stacking data-key={ (service.id) " " (instance.label) " " (backlog.name) } {
             header {
                 h2 { (backlog.name) " " (pill(state(instance, backlog))) }
                 small { (service_name(service)) " · " (instance.label) }
@@ -68,7 +68,7 @@ fn card(service: &ServiceView, instance: &InstanceView, backlog: &BacklogState) 
                     div { dt { "Unfinished" } dd { (count(status.depth)) span.muted { " / " (count(backlog.max_jobs)) } } }
                     div { dt { "Claimed" } dd { (count(status.claimed)) } }
                     div { dt { "Oldest" } dd { @if status.depth > 0 { (span(status.age_seconds)) } @else { (NONE) } } }
-                    div { dt { "Committed" } dd { (status.committed) } }
+                    div { dt { "Committed" } dd.wraps { (status.committed) } }
                     div { dt { "Dead letters" } dd.alert[status.dead > 0] { (count(status.dead)) } }
                 }
                 @if !backlog.dead_letters.is_empty() {

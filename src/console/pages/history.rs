@@ -88,7 +88,7 @@ fn row(visit: &Visit, record: &Record) -> Markup {
                 small { "#" (record.id) @if let Some(undone) = record.reverts { ", a revert of #" (undone) } }
                 @if !record.is_confirmed { (pill((Tone::Warn, "Unconfirmed: it may not have been saved"))) }
             }
-            td { (record.user) }
+            td.wraps { (record.user) }
             td { time datetime=(exactly) title=(exactly) { (ago(at.elapsed().unwrap_or_default().as_secs())) } }
             td.number { (visit.revert_button(record)) }
         }

@@ -57,7 +57,7 @@ impl Visit {
                 }
                 form.account method="post" action="logout" {
                     button #live type="button" title="Pause or resume the updates" hidden { "Live" }
-                    span.who { (self.visitor.name) " " span.tag { (self.visitor.role.to_string()) } }
+                    span.who { span.name title=(self.visitor.name) { (self.visitor.name) } " " span.tag { (self.visitor.role.to_string()) } }
                     (self.csrf())
                     button.quiet { "Log out" }
                 }

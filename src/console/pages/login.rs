@@ -12,8 +12,8 @@ use super::Visit;
 use super::layout::{SECTIONS, bare};
 use super::parts::{Tone, notice};
 use crate::console::Shared;
-use crate::console::access::Denied;
-use crate::console::access::guard::{Fields, with_session};
+use crate::console::access::guard::Fields;
+use crate::console::access::{Denied, cookies};
 
 pub(in crate::console) async fn show(
     State(console): State<Arc<Shared>>,
@@ -27,19 +27,22 @@ pub(in crate::console) async fn log_in(
     Extension(fields): Extension<Fields>,
     headers: HeaderMap,
 ) -> Response {
-    let session = match fields.find("key") {
+    let marks = cookies::browser_marks(&headers);
+    let admission = match fields.find("key") {
         Some(key) => console.access.redeem(key),
-        None => console.access.log_in(fields.get("name").trim(), fields.get("password")).await,
+        None => console.access.log_in(fields.get("name").trim(), fields.get("password"), &marks).await,
     };
     let refuse = |words| page(&console, &fields, Some(words));
-    match session {
-        Ok(session) => with_session(&headers, Some(&session), own_page(fields.get("next")).unwrap_or("./")),
+    match admission {
+        Ok(admission) => cookies::admit(&headers, admission, own_page(fields.get("next")).unwrap_or("./")),
         Err(Denied::WrongPassword) => {
             (StatusCode::UNAUTHORIZED, refuse("The name or password is wrong.")).into_response()
         }
         Err(Denied::SpentLink) => (StatusCode::UNAUTHORIZED, refuse("This link is used up or wrong.")).into_response(),
         Err(Denied::TooManyTries) => {
-            let page = refuse("There have been too many tries. Wait a minute.");
+            let page = refuse(
+                "There have been too many tries. Wait a minute, or use a browser that you have logged in with before.",
+            );
             (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "60")], page).into_response()
         }
     }
@@ -47,7 +50,7 @@ pub(in crate::console) async fn log_in(
 
 pub(in crate::console) async fn log_out(headers: HeaderMap, visit: Visit) -> Response {
     visit.console.access.log_out(&visit.visitor);
-    with_session(&headers, None, "login")
+    cookies::dismiss(&headers, "login")
 }
 
 /// So that a login cannot be made to lead to another site.

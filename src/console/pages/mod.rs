@@ -75,9 +75,8 @@ impl IntoResponse for Problem {
     }
 }
 
-/// A relative address, without the fields that are empty.
+/// A relative address.
 pub(super) fn link(page: &str, query: &[(&str, &str)]) -> String {
-    let query: Vec<_> = query.iter().filter(|(_, value)| !value.is_empty()).collect();
     match serde_urlencoded::to_string(query) {
         Ok(query) if !query.is_empty() => format!("{page}?{query}"),
         _ => page.to_owned(),
@@ -86,10 +85,14 @@ pub(super) fn link(page: &str, query: &[(&str, &str)]) -> String {
 
 /// A web limit has no `pool`.
 fn pool_link(page: &str, service: &str, target: &Target, more: &[(&str, &str)]) -> String {
-    let pool = if let Target::Pool(name) = target { name } else { "" };
-    link(page, &[&[("service", service), ("pool", pool)], more].concat())
+    let pool = if let Target::Pool(name) = target { Some(("pool", name.as_str())) } else { None };
+    link(page, &[&[("service", service)], pool.as_slice(), more].concat())
 }
 
 fn name_of(target: &Target) -> &str {
-    if let Target::Pool(name) = target { name } else { "Web requests" }
+    match target {
+        Target::Pool(name) if name.trim().is_empty() => "(no name)",
+        Target::Pool(name) => name,
+        Target::Web => "Web requests",
+    }
 }

@@ -48,7 +48,9 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
                 (notice(Tone::Warn, html! { span { "Down, and not counted here: " a href="services" { (counted(down, "instance")) } "." } }))
             }
             div.card.stacking {
-                @if all.is_empty() {
+                @if all.is_empty() && down > 0 {
+                    (empty("No pools to show", html! { "They appear once an instance answers. " a href="services" { "Services" } " says why it does not." }))
+                } @else if all.is_empty() {
                     (empty("No pools yet", html! {
                         "A pool appears here once it is in the registry of an instance that is up. Add one under "
                         code { "executors" } " in the settings."

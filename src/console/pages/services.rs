@@ -21,7 +21,7 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
             @if services.is_empty() {
                 div.card { (empty("No services yet", html! {
                     "List them under " code { "console.services" } ", or have each instance call "
-                    code { "corepool::console::register" } ". They appear here by themselves."
+                    code { "Instance::register" } ". They appear here by themselves."
                 })) }
             }
             div.cards { @for service in services { (card(service)) } }

@@ -1,37 +1,19 @@
 //! Finding instances in Nacos's naming service.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::Url;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::origin::Origin;
 use super::roster::Listing;
-use crate::config::nacos::{ListedInstance, NacosSource, Registration};
+use crate::config::nacos::{ListedInstance, NacosSource};
 use crate::config::{DiscoveryConfig, Error, LiveConfig};
+use crate::console::token::{self, DATA_ID_KEY, PATH_KEY};
 
-const PATH_KEY: &str = "corepool-path";
-const DATA_ID_KEY: &str = "corepool-data-id";
 const PAUSE: Duration = Duration::from_secs(5);
-
-/// Lists this instance in Nacos, so that a fleet's console finds its [endpoint](crate::console::Instance::endpoint)
-/// at `path`, and edits the document that `nacos` names. It takes the place of [`NacosSource::register`].
-///
-/// # Errors
-///
-/// As for [`NacosSource::register`].
-pub async fn register(
-    nacos: &NacosSource,
-    service: &str,
-    address: SocketAddr,
-    path: &str,
-) -> Result<Registration, Error> {
-    nacos.register(service, address, &[(PATH_KEY, path), (DATA_ID_KEY, nacos.data_id())]).await
-}
 
 /// The services by namespace and group.
 type Found = BTreeMap<(String, String), Vec<Listing>>;
@@ -112,11 +94,9 @@ async fn services_in(nacos: &NacosSource, namespace: &str, group: &str) -> Resul
     Ok(listings)
 }
 
-/// Only an instance that has asked for it is sent the token, and its metadata cannot name another host.
+/// Only an instance that has asked for it is contacted.
 fn endpoint(instance: &ListedInstance) -> Option<String> {
-    let mut url = Url::parse(&format!("http://{}", instance.address)).ok()?;
-    url.set_path(instance.metadata.get(PATH_KEY)?);
-    Some(url.into())
+    Some(token::endpoint(instance.address, instance.metadata.get(PATH_KEY)?))
 }
 
 /// The document that most of the instances follow. The others then show as behind.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use reqwest::{Client, StatusCode, Url, redirect};
 
-use crate::config::{Error, Secret};
-use crate::console::snapshot::{FORMAT, Snapshot};
+use crate::config::Error;
+use crate::console::snapshot::{FORMAT, MAX_POOLS, Snapshot};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -27,9 +27,10 @@ impl Fetcher {
         client.map(Self).map_err(|error| Error::Source(format!("cannot make an HTTP client: {error}")))
     }
 
-    pub(super) async fn fetch(self, url: Option<Url>, token: Option<Secret>) -> Result<Snapshot, String> {
-        let (url, token) = (url.ok_or("Its address is malformed.")?, token.ok_or("The console has no token.")?);
-        let mut reply = self.0.get(url).bearer_auth(token.expose()).send().await.map_err(silence)?;
+    pub(super) async fn fetch(self, address: String, bearer: Option<String>) -> Result<Snapshot, String> {
+        let url = Url::parse(&address).map_err(|_| "Its address is malformed.")?;
+        let bearer = bearer.ok_or("The console has no token.")?;
+        let mut reply = self.0.get(url).bearer_auth(bearer).send().await.map_err(silence)?;
         match reply.status() {
             StatusCode::OK => {}
             StatusCode::UNAUTHORIZED => return Err("It refuses the console's token.".into()),
@@ -49,12 +50,22 @@ impl Fetcher {
 
 fn decode(body: &[u8]) -> Result<Snapshot, String> {
     let snapshot = serde_json::from_slice(body).ok().filter(|snapshot: &Snapshot| snapshot.format == FORMAT);
-    snapshot.ok_or_else(|| match serde_json::from_slice(body) {
+    snapshot.map(within_limits).ok_or_else(|| match serde_json::from_slice(body) {
         Ok(Versioned { format }) if format != FORMAT => {
             format!("It speaks format {format}, and this console {FORMAT}. Upgrade the older one.")
         }
         _ => "Its reply is not a corepool snapshot.".into(),
     })
+}
+
+/// Several snapshots of each instance are kept, and each round goes through their pools.
+fn within_limits(mut snapshot: Snapshot) -> Snapshot {
+    // The web limit comes on top.
+    let (most, sent) = (MAX_POOLS + 1, snapshot.pools.len());
+    snapshot.pools_omitted = snapshot.pools_omitted.saturating_add(sent.saturating_sub(most) as u64);
+    snapshot.pools.truncate(most);
+    snapshot.pools.shrink_to_fit();
+    snapshot
 }
 
 fn silence(error: reqwest::Error) -> String {

@@ -11,12 +11,12 @@ mod tracked;
 mod view;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 
 use super::Settings;
-pub use discovery::register;
 pub(super) use load::{Health, Load};
 pub(super) use origin::Origin;
 pub(super) use roster::Roster;
@@ -25,19 +25,24 @@ pub(super) use series::Point;
 pub(super) use tracked::Contact;
 pub(super) use view::{InstanceView, PoolView, ServiceView, View};
 
+/// For a round's readings. A slower one counts in a later round.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+/// So that a console starts with its own process's pools, also on a busy machine.
+const FIRST_LOCAL_WAIT: Duration = Duration::from_secs(10);
+
 pub(super) struct Views(watch::Receiver<Arc<View>>);
 
 impl Views {
     pub(super) async fn start(settings: Settings, roster: Roster) -> Self {
+        let first_wait = if matches!(roster, Roster::Local(_)) { FIRST_LOCAL_WAIT } else { LONGEST_WAIT };
         let mut sampler = Sampler::new(roster);
-        let (sender, receiver) = watch::channel(Arc::new(sampler.round(settings.get().sample_interval).await));
+        let (sender, receiver) = watch::channel(Arc::new(sampler.round(first_wait).await));
         tokio::spawn(async move {
             let mut began = Instant::now();
-            while !sender.is_closed() {
-                let interval = settings.get().sample_interval;
-                sleep_until(began + interval).await;
+            let interval = || settings.get().sample_interval;
+            while timeout_at(began + interval(), sender.closed()).await.is_err() {
                 began = Instant::now();
-                sender.send_replace(Arc::new(sampler.round(interval).await));
+                sender.send_replace(Arc::new(sampler.round(LONGEST_WAIT.min(interval() / 2)).await));
             }
         });
         Self(receiver)

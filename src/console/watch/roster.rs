@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use reqwest::Url;
-
 use super::discovery::Discovery;
 use super::fetch::Fetcher;
 use super::origin::Origin;
 use crate::config::nacos::NacosSource;
 use crate::config::{Error, FileSource, LiveConfig, NacosConfig, ServiceConfig};
 use crate::console::snapshot::Snapshot;
-use crate::console::{Instance, Settings};
+use crate::console::{Instance, Settings, token};
 
 pub(in crate::console) enum Roster {
     Local(Instance),
@@ -22,6 +20,7 @@ pub(super) struct Listing {
     /// Names it in links and in the history.
     pub(super) id: String,
     pub(super) name: String,
+    /// Where in Nacos it was discovered, unless it is listed in the settings.
     pub(super) namespace: Option<String>,
     pub(super) origin: Option<Origin>,
     /// The URLs of its endpoints, or the local instance's name.
@@ -62,14 +61,18 @@ impl Roster {
         }
     }
 
-    pub(super) fn read(&self, address: &str) -> Reading {
+    pub(super) fn read(&self, address: &str, is_discovered: bool) -> Reading {
         match self {
             Self::Local(instance) => {
                 let snapshot = instance.clone().snapshot();
                 Box::pin(async { snapshot.await.map_err(|_| "It could not be read.".to_owned()) })
             }
             Self::Fleet { live, fetcher, .. } => {
-                Box::pin(fetcher.clone().fetch(Url::parse(address).ok(), live.config().console.token.clone()))
+                let bearer = live.config().console.token.as_ref().map(|token| match is_discovered {
+                    true => token::proof(token, address),
+                    false => token.expose().to_owned(),
+                });
+                Box::pin(fetcher.clone().fetch(address.to_owned(), bearer))
             }
         }
     }

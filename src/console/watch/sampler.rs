@@ -17,8 +17,6 @@ use crate::console::snapshot::Snapshot;
 
 const MAX_INSTANCES: usize = 1000;
 const MAX_SERIES: usize = 2000;
-/// A slower reading counts in a later round.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct Sampler {
     roster: Roster,
@@ -41,13 +39,14 @@ impl Sampler {
         Self { roster, services: BTreeMap::new(), readings: JoinSet::new() }
     }
 
-    pub(super) async fn round(&mut self, interval: Duration) -> View {
-        let deadline = Instant::now() + LONGEST_WAIT.min(interval / 2);
+    pub(super) async fn round(&mut self, wait: Duration) -> View {
+        let deadline = Instant::now() + wait;
         let trouble = self.follow_roster();
         for (id, service) in &mut self.services {
-            for (address, instance) in service.instances.iter_mut().filter(|(_, it)| !it.is_being_read) {
-                instance.is_being_read = true;
-                let (id, address, reading) = (id.clone(), address.clone(), self.roster.read(address));
+            for (address, instance) in service.instances.iter_mut().filter(|(_, it)| it.asked_at.is_none()) {
+                instance.asked_at = Some(std::time::Instant::now());
+                let reading = self.roster.read(address, service.namespace.is_some());
+                let (id, address) = (id.clone(), address.clone());
                 self.readings.spawn(async move { (id, address, reading.await) });
             }
         }
@@ -66,6 +65,9 @@ impl Sampler {
         for mut listing in listings {
             if listing.addresses.len() > room {
                 trouble = Some(format!("There are more than {MAX_INSTANCES} instances. The others are left out."));
+                if room == 0 {
+                    break;
+                }
                 listing.addresses.truncate(room);
             }
             room -= listing.addresses.len();

@@ -11,6 +11,8 @@ use crate::console::snapshot::Snapshot;
 const WINDOW: usize = 5;
 /// The instance and the console hear of an edit at slightly different times.
 const TIME_TO_FOLLOW: Duration = Duration::from_secs(2);
+/// Reading this process cannot be called off, but its last figures must not pass for current.
+const OVERDUE_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 pub(in crate::console) enum Contact {
@@ -25,7 +27,8 @@ pub(in crate::console) enum Contact {
 
 #[derive(Default)]
 pub(super) struct Tracked {
-    pub(super) is_being_read: bool,
+    /// While a reading is under way.
+    pub(super) asked_at: Option<Instant>,
     contact: Contact,
     /// Of one run, the oldest first.
     window: VecDeque<Arc<Snapshot>>,
@@ -34,7 +37,7 @@ pub(super) struct Tracked {
 
 impl Tracked {
     pub(super) fn note(&mut self, reading: Result<Snapshot, String>) {
-        self.is_being_read = false;
+        self.asked_at = None;
         let down_since = if let Contact::Down { since, .. } = self.contact { Some(since) } else { None };
         match reading {
             Ok(snapshot) => {
@@ -51,6 +54,10 @@ impl Tracked {
 
     /// `current` is the version of the service's settings, if it is known.
     pub(super) fn view(&mut self, address: &str, current: Option<&str>) -> InstanceView {
+        if let Some(since) = self.asked_at.filter(|at| at.elapsed() >= OVERDUE_AFTER) {
+            self.contact =
+                Contact::Down { why: "Its reading waits for one of tokio's blocking threads.".into(), since };
+        }
         let latest = self.window.back().cloned();
         let settings =
             latest.as_ref().and_then(|it| it.settings.as_ref()).filter(|_| matches!(self.contact, Contact::Up));
