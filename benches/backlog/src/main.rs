@@ -18,8 +18,8 @@ use workload::{WORKLOADS, Workload};
 const ROUNDS: usize = 3;
 /// Well within a backlog's default limit, and memory.
 const MAX_JOBS: usize = 5_000_000;
-/// apalis's runs of this workload do not always end.
-const UNOPPOSED: &str = "64 KiB";
+/// apalis's runs of the first do not always end, and it stores all jobs alike, however they come.
+const UNOPPOSED: [&str; 2] = ["64 KiB", "drain"];
 const HOME: &str = env!("CARGO_MANIFEST_DIR");
 
 fn main() {
@@ -45,7 +45,7 @@ fn main() {
             // The first guess includes warming up.
             let guess = rate(&corepool, store, lasting(workload, rate(&corepool, store, workload, &[]), 0.2), &[]);
             let our_load = lasting(workload, guess, seconds);
-            if row.contains(UNOPPOSED) {
+            if UNOPPOSED.iter().any(|words| row.contains(words)) {
                 let (_, text) = summarise((0..ROUNDS).map(|_| rate(&corepool, store, our_load, &[])).collect());
                 println!("| {row} | {text} | | | |");
                 continue;

@@ -37,7 +37,7 @@ const fn end_to_end(name: &'static str, jobs: usize, producers: usize, batch: us
     Workload { is_end_to_end: true, ..enqueue(name, jobs, producers, batch) }
 }
 
-pub const WORKLOADS: [Workload; 7] = [
+pub const WORKLOADS: [Workload; 8] = [
     enqueue("enqueue, 1 caller", 500, 1, 1),
     enqueue("enqueue, 64 callers", 3_200, 64, 1),
     enqueue("enqueue, batches of 1,000", 20_000, 1, 1_000),
@@ -45,6 +45,7 @@ pub const WORKLOADS: [Workload; 7] = [
     end_to_end("end to end, batches of 1,000", 20_000, 1, 1_000),
     Workload { work: Duration::from_millis(1), ..end_to_end("end to end, 1 ms handler", 3_000, 1, 1_000) },
     Workload { text_bytes: 64 << 10, ..end_to_end("end to end, 64 KiB jobs", 500, 1, 10) },
+    end_to_end("drain, stored one at a time", 3_200, 64, 1),
 ];
 
 impl Workload {
