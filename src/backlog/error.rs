@@ -33,7 +33,7 @@ pub struct NotEnqueued<J> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Reason {
-    /// It cannot be written as JSON.
+    /// It cannot be written as JSON that reads back, as with a NaN, or more than 127 levels.
     Unencodable(Box<dyn Error + Send + Sync>),
     /// Its JSON or its key is too long.
     TooLarge {

@@ -34,7 +34,6 @@ mod redis;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 pub mod store;
-mod window;
 mod writer;
 
 #[cfg(feature = "redis")]

@@ -1,5 +1,7 @@
 //! A runtime that ends without an awaited shutdown.
 
+use std::collections::BTreeSet;
+
 use corepool::Queue;
 use corepool::backlog::Status;
 use tokio::runtime::Builder;
@@ -14,6 +16,7 @@ on_both_stores!(
     queued_jobs_are_stored,
     a_job_from_memory_that_outstays_the_runtime_is_stored,
     running_jobs_are_acknowledged_and_queued_ones_released,
+    runtimes_that_end_at_random_moments_rerun_and_lose_nothing,
 );
 
 /// Ends the runtime of a backlog whose job runs until the store's status is as `awaited`.
@@ -68,4 +71,23 @@ async fn running_jobs_are_acknowledged_and_queued_ones_released(place: Place) {
     };
     let (jobs, status) = left_after(place, Builder::new_multi_thread(), start, |status| status.claimed == 1).await;
     assert_eq!((jobs, status.committed), (vec![(2, 1)], 2));
+}
+
+async fn runtimes_that_end_at_random_moments_rerun_and_lose_nothing(place: Place) {
+    const JOBS: u32 = 50_000;
+    fill(&place, 1..=JOBS).await;
+    let (pool, mut random, mut ran) = (fixed_pool(2, Queue::bounded(8)), fastrand::Rng::with_seed(1), Vec::new());
+    for new_runtime in [Builder::new_current_thread, Builder::new_multi_thread].repeat(10) {
+        let (builder, pool, life) = (builder(place.open().await).lease(HOUR), pool.clone(), ms(random.u64(..20)));
+        let live = move || {
+            new_runtime().enable_all().build().unwrap().block_on(async {
+                let started = noting(builder, &pool, drop);
+                tokio::time::sleep(life).await;
+                started
+            })
+        };
+        ran.extend(background(live).finish().1.entries());
+    }
+    let finished = u64::from(JOBS) - place.open().await.status().await.unwrap().depth;
+    assert_eq!([ran.len(), BTreeSet::from_iter(ran).len()], [finished as usize; 2]);
 }

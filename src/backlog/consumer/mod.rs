@@ -2,28 +2,30 @@
 //!
 //! It works in rounds. Whatever ends during one shares the next one's commit.
 
+mod judge;
+mod runtime_end;
+mod window;
+
 use std::collections::{HashMap, VecDeque};
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{io, mem, thread};
 
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use self::judge::judge;
+use self::window::Window;
 use super::builder::{Backoff, Settings};
-use super::desk::{Desk, Ending, Source, Storing, Work};
+use super::desk::{Desk, Source, Storing, Work};
 use super::store::{Appended, Claim, Claimed, Limits, NewJob, Store, StoreError, Verdict};
-use super::window::Window;
 
 const MAX_HELD_BYTES: usize = 64 << 20;
-const MAX_ERROR_CHARS: usize = 2000;
 /// A net under the store's own wake-ups.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const OUTAGE_BACKOFF: Backoff = Backoff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
 /// Failed rounds after which a shutdown with nothing left running gives up.
 const LAST_TRIES: u32 = 3;
-/// How long a consumer whose runtime is ending waits for the running jobs.
-const GRACE: Duration = Duration::from_secs(5);
 const CRASHED: &str = "its process died, or lost its lease, while it ran alone on its last attempt";
 
 /// Why a shutdown left the store behind, and the payloads that were only in memory.
@@ -215,35 +217,13 @@ impl Consumer {
         let (ended, is_quiet) = self.desk.collect();
         self.window.record(ended.len());
         for (work, ending) in ended {
-            match (work.source, self.judge(&work, ending)) {
+            match (work.source, judge(&self.settings, &work, ending)) {
                 (Source::Store(claim), verdict) => self.verdicts.push((claim, verdict)),
                 (Source::Memory(_), Verdict::Acknowledge) => self.desk.left_memory(1),
                 (Source::Memory(_), verdict) => self.unsaved.push((work.payload, Some(verdict))),
             }
         }
         is_quiet
-    }
-
-    fn judge(&self, &Work { source, attempt, failures, .. }: &Work, ending: Ending) -> Verdict {
-        let backlog = &*self.settings.name;
-        let id = source.id();
-        let bury = |error: String| Verdict::Bury(error.chars().take(MAX_ERROR_CHARS).collect());
-        match ending {
-            Ending::Done => Verdict::Acknowledge,
-            // Not by `attempt`: the crashes in that may have been another job's doing.
-            Ending::Failed(error) if failures + 1 < self.settings.attempts => {
-                tracing::warn!(backlog, id, attempt, error, "a job failed, and will be tried again");
-                Verdict::Retry(self.settings.backoff.after(failures + 1))
-            }
-            Ending::Failed(error) => {
-                tracing::error!(backlog, id, attempt, error, "a job failed, and is now a dead letter");
-                bury(error)
-            }
-            Ending::Undecodable(error) => {
-                tracing::error!(backlog, id, error, "a job is now a dead letter");
-                bury(error)
-            }
-        }
     }
 
     /// The claim to use for the job that was handed out under `first`, unless it has been lost.
@@ -414,39 +394,5 @@ impl Consumer {
             self.desk.push(self.lined_up.drain(..count).map(work));
         }
         Ok(())
-    }
-
-    /// Shuts down on a runtime of its own. Failures are logged, since nobody is left to tell.
-    fn outlive_the_runtime(&mut self) -> io::Result<()> {
-        self.waiting = JoinSet::new();
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            if timeout(GRACE, self.serve()).await.is_ok() {
-                return Ok(());
-            }
-            // The process may exit before these end. Like the stored jobs that still run, they will run again.
-            let running = self.desk.disown_running();
-            self.collect();
-            self.unsaved.extend(running.into_iter().map(|payload| (payload, None)));
-            self.save().await.and(self.settle().await).map_err(io::Error::other)
-        })
-    }
-}
-
-/// A runtime that ends drops its tasks. That must not lose the jobs in memory, or rerun those that have ended.
-impl Drop for Consumer {
-    fn drop(&mut self) {
-        self.desk.close();
-        if self.held.is_empty() && self.desk.in_memory() == 0 && !self.is_claim_in_doubt {
-            return;
-        }
-        // No runtime can run on a thread that is inside another.
-        let outcome = thread::scope(|scope| {
-            let thread = thread::Builder::new().spawn_scoped(scope, || self.outlive_the_runtime())?;
-            thread.join().unwrap_or_else(|_| Err(io::Error::other("the store panicked")))
-        });
-        if let Err(error) = outcome {
-            let backlog = &*self.settings.name;
-            tracing::error!(backlog, %error, unstored = self.unsaved.len(), "stopped without the store");
-        }
     }
 }

@@ -1,0 +1,48 @@
+//! The shutdown of a consumer whose runtime ends first.
+
+use std::time::Duration;
+use std::{io, thread};
+
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::Consumer;
+
+/// How long it waits for the running jobs.
+const GRACE: Duration = Duration::from_secs(5);
+
+impl Consumer {
+    /// Shuts down on a runtime of its own. Failures are logged, since nobody is left to tell.
+    fn outlive_the_runtime(&mut self) -> io::Result<()> {
+        self.waiting = JoinSet::new();
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            if timeout(GRACE, self.serve()).await.is_ok() {
+                return Ok(());
+            }
+            // The process may exit before these end. Like the stored jobs that still run, they will run again.
+            let running = self.desk.disown_running();
+            self.collect();
+            self.unsaved.extend(running.into_iter().map(|payload| (payload, None)));
+            self.save().await.and(self.settle().await).map_err(io::Error::other)
+        })
+    }
+}
+
+/// A runtime that ends drops its tasks. That must not lose the jobs in memory, or rerun those that have ended.
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        self.desk.close();
+        if self.held.is_empty() && self.desk.in_memory() == 0 && !self.is_claim_in_doubt {
+            return;
+        }
+        // No runtime can run on a thread that is inside another.
+        let outcome = thread::scope(|scope| {
+            let thread = thread::Builder::new().spawn_scoped(scope, || self.outlive_the_runtime())?;
+            thread.join().unwrap_or_else(|_| Err(io::Error::other("the store panicked")))
+        });
+        if let Err(error) = outcome {
+            let backlog = &*self.settings.name;
+            tracing::error!(backlog, %error, unstored = self.unsaved.len(), "stopped without the store");
+        }
+    }
+}
