@@ -33,7 +33,7 @@ fn send(sms: Sms, delivery: Delivery) -> Result<(), String> {
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let file = arguments.next().unwrap_or_else(|| "bulk_sms.db".to_owned());
-    let messages: u64 = arguments.next().map_or(Ok(100_000), |count| count.parse())?;
+    let messages: u64 = arguments.next().map_or(Ok(100_000), |n| n.parse()).or(Err("MESSAGES must be a number"))?;
 
     let pool = Pool::builder("sms").max(10).build()?;
     let backlog = Backlog::builder("sms", SqliteStore::open(&file).await?)
@@ -70,8 +70,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     bar.finish_and_clear();
 
     let status = backlog.status().await?;
-    let sent = status.next_id - 1 - status.depth - status.dead;
-    println!("{sent} sent, {} given up on, {} left", status.dead, status.depth);
+    println!("{} messages are left, and {} were given up on", status.depth, status.dead);
     println!("`corepool backlog list {file}` shows the dead letters. Delete {file}* to start again.");
     Ok(())
 }

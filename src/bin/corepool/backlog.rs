@@ -52,14 +52,15 @@ pub struct Place {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("letters").required(true))]
 pub struct Choice {
     #[command(flatten)]
     place: Place,
     /// These dead letters
-    #[arg(long, value_delimiter = ',', value_name = "ID,...", required_unless_present = "all")]
+    #[arg(long, value_delimiter = ',', value_name = "ID,...", group = "letters")]
     id: Vec<u64>,
     /// Every dead letter
-    #[arg(long, conflicts_with = "id")]
+    #[arg(long, group = "letters")]
     all: bool,
 }
 
