@@ -42,6 +42,8 @@ pub enum Reason {
         /// The most allowed.
         limit: usize,
     },
+    /// The batch has more than a million jobs, or 256 MiB.
+    BatchTooLarge,
     /// The store is full or failing.
     Store(StoreError),
 }
@@ -51,6 +53,7 @@ impl fmt::Display for Reason {
         match self {
             Self::Unencodable(error) => write!(f, "it cannot be written as JSON: {error}"),
             Self::TooLarge { size, limit } => write!(f, "{size} bytes are over the limit of {limit}"),
+            Self::BatchTooLarge => f.write_str("a batch holds at most a million jobs and 256 MiB, so split it"),
             Self::Store(error) => error.fmt(f),
         }
     }

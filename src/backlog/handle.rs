@@ -3,12 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 use tokio::task::{AbortHandle, JoinHandle};
 
 use super::builder::{Builder, Settings};
@@ -20,6 +21,9 @@ use super::store::{Appended, NewJob, Status, Store, StoreError};
 use super::writer::Writer;
 
 const MAX_KEY_BYTES: usize = 512;
+/// A batch is one commit, during which the store serves nobody else.
+const MAX_BATCH_JOBS: usize = 1_000_000;
+const MAX_BATCH_BYTES: usize = 256 << 20;
 /// How often `drained` looks for what other processes have done.
 const DRAIN_CHECK: Duration = Duration::from_millis(100);
 
@@ -42,7 +46,7 @@ struct Shared {
     /// None for a producer.
     desk: Option<Arc<Desk>>,
     consumer: Mutex<Option<ConsumerTask>>,
-    first_look: OnceCell<()>,
+    has_looked: AtomicBool,
 }
 
 impl Drop for Shared {
@@ -90,9 +94,9 @@ impl<T> Backlog<T> {
         let writer = Writer::spawn(runtime, Arc::clone(&store), settings.limits);
         let readings = Arc::new(Readings::new(store));
         let reader = runtime.spawn(Arc::clone(&readings).keep_fresh()).abort_handle();
-        let (consumer, first_look) = (Mutex::new(consumer), OnceCell::new());
+        let (consumer, has_looked) = (Mutex::new(consumer), AtomicBool::new(false));
         Self {
-            shared: Arc::new(Shared { settings, writer, readings, reader, desk, consumer, first_look }),
+            shared: Arc::new(Shared { settings, writer, readings, reader, desk, consumer, has_looked }),
             job: PhantomData,
         }
     }
@@ -205,9 +209,9 @@ impl<T: Serialize> Backlog<T> {
     ///
     /// # Errors
     ///
-    /// As for [`enqueue`](Self::enqueue), with the whole batch.
+    /// As for [`enqueue`](Self::enqueue), with the whole batch, and if that has more than a million jobs or 256 MiB.
     pub async fn enqueue_all(&self, jobs: Vec<T>) -> Result<Vec<Receipt>, NotEnqueued<Vec<T>>> {
-        let encoded: Result<_, _> = jobs.iter().map(|job| self.encode(None, job)).collect();
+        let encoded = self.encode_all(jobs.iter().map(|job| (None, job)));
         let receipts = async { self.append(encoded?).await };
         receipts.await.map_err(|reason| NotEnqueued { job: jobs, reason })
     }
@@ -216,12 +220,12 @@ impl<T: Serialize> Backlog<T> {
     ///
     /// # Errors
     ///
-    /// As for `enqueue_keyed`, with the whole batch.
+    /// As for `enqueue_all` and `enqueue_keyed`.
     pub async fn enqueue_all_keyed(
         &self,
         jobs: Vec<(String, T)>,
     ) -> Result<Vec<Receipt>, NotEnqueued<Vec<(String, T)>>> {
-        let encoded: Result<_, _> = jobs.iter().map(|(key, job)| self.encode(Some(key.clone()), job)).collect();
+        let encoded = self.encode_all(jobs.iter().map(|(key, job)| (Some(key.clone()), job)));
         let receipts = async { self.append(encoded?).await };
         receipts.await.map_err(|reason| NotEnqueued { job: jobs, reason })
     }
@@ -236,10 +240,33 @@ impl<T: Serialize> Backlog<T> {
         }
     }
 
+    fn encode_all<'a>(
+        &self,
+        jobs: impl ExactSizeIterator<Item = (Option<String>, &'a T)>,
+    ) -> Result<Vec<NewJob>, Reason>
+    where
+        T: 'a,
+    {
+        if jobs.len() > MAX_BATCH_JOBS {
+            return Err(Reason::BatchTooLarge);
+        }
+        let mut bytes = 0;
+        let encode = |(key, job)| {
+            let job = self.encode(key, job)?;
+            bytes += job.payload.len() + job.key.as_deref().map_or(0, str::len);
+            if bytes > MAX_BATCH_BYTES { Err(Reason::BatchTooLarge) } else { Ok(job) }
+        };
+        jobs.map(encode).collect()
+    }
+
     async fn try_memory(&self, job: NewJob) -> Result<(), NewJob> {
-        let Shared { settings, desk, readings, first_look, .. } = &*self.shared;
+        let Shared { settings, desk, readings, has_looked, .. } = &*self.shared;
         let Some(desk) = desk.as_ref().filter(|_| settings.spill) else { return Err(job) };
-        first_look.get_or_init(async || _ = self.is_store_empty().await).await;
+        // Each early caller looks for itself, so that one that is no longer polled holds up nobody.
+        if !has_looked.load(Ordering::Acquire) {
+            self.is_store_empty().await;
+            has_looked.store(true, Ordering::Release);
+        }
         // Jobs that fail in memory pass the limit, so they must stop coming once it is reached.
         if matches!(readings.latest(), Some(Ok(status)) if status.depth + status.dead >= settings.limits.max_jobs) {
             return Err(job);

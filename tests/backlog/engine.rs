@@ -173,6 +173,10 @@ async fn limits_hand_the_job_back(place: Place) {
     assert!(!format!("{refused} {refused:?}").contains("12345"));
     let refused = backlog.enqueue_keyed("k".repeat(513), 1).await.unwrap_err();
     assert!(matches!(refused.reason, Reason::TooLarge { size: 513, limit: 512 }));
+    let refused = backlog.enqueue_all(vec![1; 1_000_001]).await.unwrap_err();
+    assert!(matches!(refused.reason, Reason::BatchTooLarge) && refused.job.len() == 1_000_001);
+    let refused = backlog.enqueue_all_keyed(vec![("k".repeat(511), 1); (1 << 19) + 1]).await.unwrap_err();
+    assert!(refused.to_string().contains("256 MiB"), "{refused}");
 
     // A batch that does not fit takes nobody who shares its commit with it.
     let (large, small) = tokio::join!(backlog.enqueue_all(vec![1, 2, 3, 4]), backlog.enqueue_all(vec![5, 6, 7]));
