@@ -2,10 +2,12 @@
 
 use std::fs;
 
+use corepool::console::{Console, Instance};
 use corepool::{Pool, Registry};
 use serde_json::{Value, json};
 
-use crate::{App, MAX, POOLS, max_becomes, settings};
+use crate::client::Client;
+use crate::{App, MAX, POOLS, follow, max_becomes, serve, settings};
 
 const A: &str = "edit?service=shop&pool=a";
 const B: &str = "edit?service=shop&pool=b";
@@ -63,6 +65,27 @@ async fn of_those_who_edit_one_pool_at_once_one_wins_and_the_rest_get_a_conflict
 
     app.replace("maximum-pool-size: 3", "maximum-pool-size: 30").await;
     editor.post("revert", &[("id", "3")]).await.assert(409, "maximum-pool-size 3 → 30");
+}
+
+#[tokio::test]
+async fn two_consoles_on_one_file_lose_no_edit_and_no_record() {
+    let (app, registry) = (App::new().await, Registry::new());
+    let second = Console::embedded(Instance::new(&registry).follow(&follow(&registry, &app.file()).await)).await;
+    let second = Client::new(format!("http://{}/", serve(second.router("/")).await));
+    let (one, other) = (app.client("ed").await, second.logged_in("ed").await);
+    for max in 10..20 {
+        let typed = [(MAX, &*max.to_string())];
+        let (of_a, of_b) = tokio::join!(one.edit(A, &typed), other.edit(B, &typed));
+        assert_eq!((of_a.status, of_b.status, app.text().matches(&format!("{MAX}: {max}")).count()), (303, 303, 2));
+    }
+    let stored: Value = serde_json::from_slice(&fs::read(app.history()).unwrap()).unwrap();
+    let confirmed = stored["records"].as_array().unwrap().iter().map(|record| record["is_confirmed"] == true);
+    assert_eq!(Vec::from_iter(confirmed), [true; 20]);
+
+    let form = one.get(A).await.form();
+    let theirs = other.get(A).await.form();
+    let (first, second) = tokio::join!(one.submit(A, &form, &[(MAX, "5")]), other.submit(A, &theirs, &[(MAX, "6")]));
+    assert!(matches!((first.status, second.status), (303, 409) | (409, 303)));
 }
 
 #[tokio::test]

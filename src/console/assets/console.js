@@ -11,6 +11,7 @@ const keyOf = (node) => (node instanceof HTMLElement ? node.dataset.key : undefi
  * @param {string} fresh
  */
 function patchText(shown, fresh) {
+  if (shown.data === fresh) return;
   let same = 0;
   while (same < fresh.length && shown.data[same] === fresh[same]) same++;
   shown.replaceData(same, shown.length, fresh.slice(same));
@@ -37,7 +38,7 @@ function patch(shown, fresh) {
     else shown.insertBefore(like ?? wanted, next);
     if (like instanceof Element && wanted instanceof Element) {
       if (!like.isEqualNode(wanted)) patch(like, wanted);
-    } else if (like instanceof Text && wanted instanceof Text && like.data !== wanted.data) patchText(like, wanted.data);
+    } else if (like instanceof Text && wanted instanceof Text) patchText(like, wanted.data);
   }
   while (next) {
     const stale = next;
