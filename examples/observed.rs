@@ -58,7 +58,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let metrics = Metrics::new(&registry).live_config(&live).backlog(mail.monitor());
     tokio::spawn(log_metrics(registry.clone(), live.clone()));
-    Alarms::builder(&registry).follow(&live).backlog(mail.monitor()).start()?;
+    let _alarms = Alarms::builder(&registry).follow(&live).backlog(mail.monitor()).start()?;
 
     let (storage, images) = (registry.pool("storage")?, registry.pool("images")?);
     let app = Router::new()

@@ -22,7 +22,7 @@ pub fn watch(runtime: &Runtime, pool: Option<&Pool>) {
     let page = pool.map_or(get(async || ""), |pool| {
         let registry = Registry::new();
         registry.insert(pool.clone()).expect("a free name");
-        Alarms::builder(&registry).start().expect("a thread");
+        std::mem::forget(Alarms::builder(&registry).start().expect("a thread"));
         Metrics::new(&registry).handler()
     });
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");

@@ -1,15 +1,16 @@
 //! Setting alarms up, and starting their thread.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 use std::{env, fmt, io, process, thread};
 
 use tokio::runtime;
-use tokio::sync::Notify;
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::checker::Checker;
 use super::outbox::{Outbox, Permit};
-use super::{Alarms, Notice, Notifier, Shared};
+use super::{Alarms, Notice, Notifier, lock};
 use crate::Registry;
 use crate::config::LiveConfig;
 
@@ -123,17 +124,26 @@ impl Builder {
                 Err(error) => return drop(report.send(Err(error))),
             };
             let checker = Checker::new(watched, Outbox::new(runtime.handle().clone(), notifiers, permit));
-            let alarms = Alarms(Arc::new(Shared { checker: Mutex::new(checker), stop: Notify::new() }));
-            drop(report.send(Ok(alarms.clone())));
-            runtime.block_on(async {
-                while tokio::time::timeout(period, alarms.0.stop.notified()).await.is_err() {
-                    alarms.check();
-                }
-            });
+            let (checker, (stop, stopped)) = (Arc::new(Mutex::new(checker)), watch::channel(()));
+            drop(report.send(Ok(Alarms { checker: checker.clone(), stop })));
+            runtime.block_on(keep_checking(checker, period, stopped));
             runtime.shutdown_background();
         })?;
         started.recv().map_err(io::Error::other)?
     }
+}
+
+async fn keep_checking(checker: Arc<Mutex<Checker>>, period: Duration, mut stopped: watch::Receiver<()>) {
+    loop {
+        match timeout(period, stopped.changed()).await {
+            Ok(Ok(())) => return,
+            Ok(Err(_no_handle_left)) => break,
+            Err(_elapsed) => lock(&checker).check(),
+        }
+    }
+    let checker = Arc::into_inner(checker).expect("every handle has gone");
+    let outbox = checker.into_inner().unwrap_or_else(PoisonError::into_inner).outbox;
+    outbox.emptied().await;
 }
 
 impl fmt::Debug for Builder {

@@ -36,7 +36,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
 pub use builder::Builder;
 use checker::Checker;
@@ -45,19 +45,19 @@ pub use notifier::{Log, Notifier, NotifyError};
 pub use outbox::Delivery;
 pub use webhook::Webhook;
 
-use crate::Registry;
 use crate::config::{AlarmConfig, NotifyConfig};
+use crate::{Registry, promise};
 
 /// Watches a [`Registry`]'s pools from a thread of its own, so it works while the runtime is stuck.
 ///
-/// Clones share it. Dropping it ends neither the watching nor its hold on the registry: call
-/// [`stop`](Alarms::stop) first. It is the one caller of each pool's [`take_peaks`](crate::Pool::take_peaks).
+/// Clones share it. Dropping the last one ends the checks and lets go of the registry, and the thread ends once
+/// it has delivered what they found. It is the one caller of each pool's [`take_peaks`](crate::Pool::take_peaks).
 #[derive(Clone)]
-pub struct Alarms(Arc<Shared>);
-
-struct Shared {
-    checker: Mutex<Checker>,
-    stop: Notify,
+#[must_use = "dropping it ends the checks"]
+pub struct Alarms {
+    checker: Arc<Mutex<Checker>>,
+    /// Dropped second, so that the thread has the checker to itself when this channel closes.
+    stop: watch::Sender<()>,
 }
 
 impl Alarms {
@@ -103,23 +103,27 @@ impl Alarms {
     /// Checks now, then waits for at most `timeout` until the notifiers have dealt with every notice.
     ///
     /// Returns whether they have. Await it before the process ends, so that its last alarms go out.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime that has timers.
+    /// After [`stop`](Self::stop) it does not wait.
     pub async fn flush(&self, timeout: Duration) -> bool {
         self.check();
         let emptied = self.checker().outbox.emptied();
-        tokio::time::timeout(timeout, emptied).await.is_ok()
+        // Unlike tokio's, this timeout needs no runtime and ignores a paused clock.
+        let (_promise, never) = promise::<()>();
+        tokio::select! {
+            biased;
+            () = emptied => true,
+            () = self.stop.closed() => false,
+            _ = never.or_timeout(timeout) => false,
+        }
     }
 
     /// Ends the periodic checks and the thread, and gives up any notice that is not [flushed](Self::flush).
     pub fn stop(&self) {
-        self.0.stop.notify_one();
+        self.stop.send_replace(());
     }
 
     fn checker(&self) -> MutexGuard<'_, Checker> {
-        lock(&self.0.checker)
+        lock(&self.checker)
     }
 }
 

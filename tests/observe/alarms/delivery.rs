@@ -7,12 +7,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use corepool::observe::alarms::{Alarms, Condition, Delivery, Kind, Log, Notice, Notifier, NotifyError, Webhook};
 use corepool::{Pool, Queue, Registry};
+use futures::executor::block_on;
 use tokio::sync::Semaphore;
 
 use super::mock::{Mock, Reply, ok};
 use super::{alarm, check, tune, watching};
 use crate::support::{
-    Counter, HOUR, Journal, PATIENCE, eventually, eventually_ok, fixed_pool, ms, occupy, quiet_panic,
+    Counter, HOUR, Journal, PATIENCE, eventually, eventually_ok, fixed_pool, ms, occupy, quiet_panic, without_hanging,
 };
 
 #[track_caller]
@@ -174,4 +175,33 @@ async fn alarms_go_out_while_the_runtime_is_stuck_and_stop_lets_go_of_everything
     alarms.stop();
     drop(alarms);
     dropped.wait_for(1);
+}
+
+#[test]
+fn dropping_the_last_clone_lets_go_of_the_pools_and_still_delivers() {
+    let (terminated, dropped, seen) = (Counter::new(), Counter::new(), Journal::new());
+    let pool = Pool::builder("test").max(1).on_terminated(terminated.adder()).build().unwrap();
+    let (turns, token) = (Arc::new(Semaphore::new(0)), Arc::new(dropped.token()));
+    let slow = Slow { turns: turns.clone(), seen: seen.clone(), time_limit: HOUR };
+    let builder = watching(&pool).check_every(ms(1)).notifier(slow);
+    let alarms = builder.permit(move |_| std::future::ready(Arc::strong_count(&token) > 0)).start().unwrap();
+    tune(&alarms.clone(), "test", |_| ());
+    let gate = occupy(&pool, 1);
+    eventually("a notice behind the first", || alarms.recent().len() > 1);
+
+    drop((alarms, gate, pool));
+    terminated.wait_for(1);
+    turns.add_permits(1000);
+    dropped.wait_for(1);
+    assert!(seen.entries().len() > 1);
+}
+
+#[test]
+fn a_flush_needs_no_runtime_and_ends_at_a_stop() {
+    let pool = fixed_pool(1, Queue::handoff());
+    let slow = Slow { turns: Arc::new(Semaphore::new(0)), seen: Journal::new(), time_limit: HOUR };
+    let (alarms, _gate) = (watching(&pool).notifier(slow).start().unwrap(), occupy(&pool, 1));
+    assert!(!block_on(alarms.flush(ms(10))));
+    alarms.stop();
+    assert!(!without_hanging(move || block_on(alarms.flush(Duration::MAX))));
 }

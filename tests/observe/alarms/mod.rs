@@ -52,7 +52,5 @@ fn notice_about(job: &str) -> Notice {
     let pool = fixed_pool(1, Queue::handoff());
     let alarms = watching(&pool).start().unwrap();
     pool.job().name(job.to_owned()).supply_async(|| ()).join().unwrap();
-    let notice = alarm(&alarms, Condition::Activity).unwrap();
-    alarms.stop();
-    notice
+    alarm(&alarms, Condition::Activity).unwrap()
 }
