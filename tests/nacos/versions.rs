@@ -1,9 +1,12 @@
 //! Against the mock of each Nacos version.
 
+use std::net::SocketAddr;
+
+use axum::extract::ConnectInfo;
 use std::time::Instant;
 
 use corepool::config::nacos::NacosSource;
-use corepool::config::{Error, Source};
+use corepool::config::{Error, NacosApi, Source};
 use futures::future::join_all;
 
 use crate::mock::{Mock, Version};
@@ -152,4 +155,19 @@ fn a_bad_address_is_refused_without_being_shown() {
         let error = NacosSource::builder(address, DATA_ID).build().unwrap_err().to_string();
         assert!(error.starts_with("the address of Nacos") && !error.contains("hunter2"), "{error}");
     }
+}
+
+/// r-nacos closes a connection that has been idle for about five seconds, whatever is on its way.
+#[tokio::test]
+async fn a_connection_that_has_been_idle_is_not_used_again() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let nacos = NacosSource::builder(listener.local_addr().unwrap().to_string(), "pools.yaml");
+    let nacos = nacos.api(NacosApi::V1).build().unwrap();
+    let peer = async |ConnectInfo(peer): ConnectInfo<SocketAddr>| peer.to_string();
+    let server = axum::Router::new().fallback(peer).into_make_service_with_connect_info::<SocketAddr>();
+    tokio::spawn(axum::serve(listener, server).into_future());
+
+    let first = nacos.read().await.unwrap().unwrap();
+    tokio::time::sleep(ms(3000)).await;
+    assert_ne!(nacos.read().await.unwrap().unwrap().text(), first.text());
 }

@@ -12,6 +12,8 @@ use crate::config::{Error, NacosApi, Secret, check_size};
 const V1_LOGIN: &str = "/v1/auth/login";
 const V3_LOGIN: &str = "/v3/auth/user/login";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
+/// Less than servers keep an idle connection, r-nacos's 5 seconds included, so that no request meets its closing.
+const KEEP_IDLE: Duration = Duration::from_secs(2);
 /// JSON escapes make a reply longer than the document in it.
 const REPLY_GROWTH: usize = 4;
 
@@ -80,6 +82,7 @@ impl Client {
         }
         // A redirect would take the password elsewhere.
         let http = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        let http = http.pool_idle_timeout(KEEP_IDLE);
         // Plain HTTP must work on a system that has no certificates to load.
         let http = if url.scheme() == "http" { http.tls_certs_only([]) } else { http };
         Ok(Self {

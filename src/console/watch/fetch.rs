@@ -8,6 +8,8 @@ use crate::config::Error;
 use crate::console::snapshot::{FORMAT, MAX_POOLS, Snapshot};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// Less than servers keep an idle connection. A request that met its closing would show the instance as down.
+const KEEP_IDLE: Duration = Duration::from_secs(2);
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
@@ -20,8 +22,9 @@ struct Versioned {
 
 impl Fetcher {
     pub(super) fn new() -> Result<Self, Error> {
+        let timed = || Client::builder().timeout(TIMEOUT).pool_idle_timeout(KEEP_IDLE);
         // A redirect or a proxy would take the token elsewhere.
-        let builder = || Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none()).no_proxy();
+        let builder = || timed().redirect(redirect::Policy::none()).no_proxy();
         // Plain HTTP must work on a system that has no certificates to load.
         let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
         client.map(Self).map_err(|error| Error::Source(format!("cannot make an HTTP client: {error}")))
