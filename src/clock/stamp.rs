@@ -21,10 +21,19 @@ struct Reading {
     time: Nanos,
 }
 
+#[derive(Clone, Copy)]
+struct Anchor {
+    /// The counter before the clock was read. `REACH` counts from here, so a preemption during the reading uses it up.
+    began: u64,
+    reading: Reading,
+    /// From the first reading to this one.
+    rate: u64,
+}
+
 thread_local! {
     static FIRST: Cell<Option<Reading>> = const { Cell::new(None) };
-    /// The last reading, and the rate from the first one to it.
-    static LAST: Cell<(Reading, u64)> = const { Cell::new((Reading { cycles: u64::MAX / 2, time: 0 }, 0)) };
+    static LAST: Cell<Anchor> =
+        const { Cell::new(Anchor { began: u64::MAX / 2, reading: Reading { cycles: 0, time: 0 }, rate: 0 }) };
 }
 
 /// The time, up to `REACH` cycles late and typically some tens of nanoseconds.
@@ -32,22 +41,23 @@ thread_local! {
 /// One thread's stamps are in order, but a stamp may be earlier than a `now` that came before it.
 #[inline]
 pub(crate) fn stamp() -> Nanos {
-    let (last, rate) = LAST.get();
-    match cycles().wrapping_sub(last.cycles) {
-        passed @ ..REACH => last.time + passed * rate / SCALE,
-        _ => read(),
+    let (Anchor { began, reading, rate }, cycles) = (LAST.get(), cycles());
+    if cycles.wrapping_sub(began) < REACH {
+        reading.time + cycles.saturating_sub(reading.cycles).min(REACH) * rate / SCALE
+    } else {
+        read(cycles)
     }
 }
 
 /// The counter is read before the clock the first time, and after it from then on. So a preemption
 /// between the two can only make stamps late, and no deadline seems to pass early.
 #[inline(never)]
-fn read() -> Nanos {
+fn read(began: u64) -> Nanos {
     let first = FIRST.get().unwrap_or_else(|| Reading { cycles: cycles(), time: now() });
     let last = Reading { time: now(), cycles: cycles() };
     let rate = (last.time - first.time) as f64 / last.cycles.wrapping_sub(first.cycles) as f64;
     FIRST.set(Some(first));
-    LAST.set((last, SCALE.min((rate * SCALE as f64) as u64)));
+    LAST.set(Anchor { began, reading: last, rate: SCALE.min((rate * SCALE as f64) as u64) });
     last.time
 }
 
