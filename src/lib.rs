@@ -65,8 +65,9 @@ pub use combinators::{
 };
 pub use executor::{Callable, ExecutorService, InlineExecutor};
 pub use pool::{
-    Builder, CallSite, Histogram, JobBuilder, Peak, Peaks, Pool, Queue, Refused, RejectedJob, Rejection,
-    RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, Usage,
+    Behavior, Builder, CallSite, Constraint, Histogram, JobBuilder, JobKind, Peak, Peaks, Pool, Queue, Refused,
+    RejectedJob, Rejection, RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats,
+    Usage,
 };
 pub use registry::{Registry, RegistryError};
 #[cfg(corepool_loom)]

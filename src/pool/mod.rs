@@ -45,7 +45,7 @@ pub use rejection::{Refused, RejectedJob, Rejection, RejectionHandler};
 pub use settings::{Queue, Settings, SettingsError};
 pub use shutdown::ShutdownReport;
 pub use sites::{CallSite, RunningJob};
-pub use stats::{Stats, Usage};
+pub use stats::{Behavior, Constraint, JobKind, Stats, Usage};
 
 pub(crate) use shared::Shared;
 pub(crate) use shutdown::Booking;

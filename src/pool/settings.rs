@@ -12,6 +12,9 @@ const MOST_JOBS: usize = i32::MAX as usize;
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 const SMALLEST_STACK: usize = 64 << 10;
 const LARGEST_STACK: usize = usize::MAX / 4;
+/// The same as `spawn_blocking`'s.
+const DEFAULT_CEILING: usize = 512;
+const DEFAULT_MAX: usize = 64;
 const DEFAULT_CAPACITY: usize = 1 << 14;
 
 /// Where jobs wait for a worker, and when the pool grows.
@@ -106,6 +109,7 @@ impl Default for Queue {
 pub struct Settings {
     core: Option<usize>,
     max: Option<usize>,
+    is_adaptive: Option<bool>,
     keep_alive: Duration,
     core_timeout: bool,
     queue: Queue,
@@ -120,6 +124,7 @@ impl Default for Settings {
         Self {
             core: None,
             max: None,
+            is_adaptive: None,
             keep_alive: Duration::from_secs(60),
             core_timeout: false,
             queue: Queue::default(),
@@ -155,9 +160,10 @@ setters! {
     ///
     /// The default is the number of cores, or `max` if that is less.
     core(workers: usize);
-    /// The most workers, from 1 to 65,536.
+    /// The most workers, from 1 to 65,536. Giving it makes the size fixed, unless you also ask for
+    /// [`adaptive`](Self::adaptive).
     ///
-    /// The default is 64, or four per core or `core` if either is more.
+    /// The default is 512 on an adaptive pool and 64 on any other, or four per core or `core` if either is more.
     max(workers: usize);
     /// How long a worker beyond `core` stays idle before it exits. The default is 60 seconds.
     keep_alive(idle: Duration);
@@ -177,7 +183,34 @@ setters! {
     stack_size(bytes: impl Into<Option<usize>>);
 }
 
+impl super::Builder {
+    /// See [`Settings::adaptive`].
+    pub fn adaptive(mut self) -> Self {
+        self.settings = self.settings.adaptive();
+        self
+    }
+}
+
 impl Settings {
+    /// Lets the pool find how many jobs to run at once, up to [`max`](Self::max).
+    ///
+    /// A pool with no `max` and an eager queue, as by default, is adaptive without this call.
+    #[must_use]
+    pub fn adaptive(self) -> Self {
+        Self { is_adaptive: Some(true), ..self }
+    }
+
+    /// Undoes [`adaptive`](Self::adaptive): the pool runs up to `max` jobs at once, whatever they do.
+    #[must_use]
+    pub fn fixed(self) -> Self {
+        Self { is_adaptive: Some(false), ..self }
+    }
+
+    /// See [`adaptive`](Settings::adaptive).
+    pub fn is_adaptive(&self) -> bool {
+        self.is_adaptive.unwrap_or(self.max.is_none() && self.queue.is_eager)
+    }
+
     /// See [`core`](Settings::core).
     pub fn get_core(&self) -> usize {
         self.core.unwrap_or_else(|| rt::cores().min(self.get_max()))
@@ -185,7 +218,8 @@ impl Settings {
 
     /// See [`max`](Settings::max).
     pub fn get_max(&self) -> usize {
-        self.max.unwrap_or_else(|| (4 * rt::cores()).max(64).max(self.core.unwrap_or(0)))
+        let usual = if self.is_adaptive() { DEFAULT_CEILING } else { DEFAULT_MAX };
+        self.max.unwrap_or_else(|| (4 * rt::cores()).max(usual).max(self.core.unwrap_or(0)))
     }
 
     /// See [`keep_alive`](Settings::keep_alive).

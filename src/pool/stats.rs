@@ -112,6 +112,8 @@ pub struct Stats {
     pub state: RunState,
     /// Workers, busy or idle.
     pub pool_size: usize,
+    /// The limit in force: see [`Pool::limit`].
+    pub limit: usize,
     /// The most workers that there have been at once.
     pub largest_pool_size: usize,
     /// Workers that are inside a job.
@@ -165,6 +167,71 @@ pub struct Stats {
     pub run_time: Histogram,
     /// `None` until a worker has reported, and always on systems other than Linux.
     pub usage: Option<Usage>,
+    /// What an adaptive pool knows about the kinds of job that it has lately had, the busiest first.
+    /// It is empty on other pools.
+    pub kinds: Vec<JobKind>,
+}
+
+/// The jobs of one closure and line, or of one name, as an adaptive pool sees them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobKind {
+    /// The line that submitted the first of them.
+    pub location: Option<&'static std::panic::Location<'static>>,
+    /// Their name, if that is what they have in common.
+    pub name: Option<String>,
+    /// Whether they compute or block.
+    pub behavior: Behavior,
+    /// How much of a core one of them uses while it runs, if that has been measured.
+    pub cpu_percent: Option<u8>,
+    /// The most of them that may run at once, as things stand.
+    pub limit: usize,
+    /// What sets that limit.
+    pub limited_by: Constraint,
+    /// Jobs that are running, or are about to.
+    pub running: usize,
+    /// Jobs that the pool is holding back.
+    pub queued: usize,
+    /// Whether more arrive than can finish in time, so that the newest start first.
+    pub is_overloaded: bool,
+}
+
+/// What a [kind of job](JobKind) does with its thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Behavior {
+    /// It has not been measured yet, or the OS does not say.
+    #[default]
+    Unknown,
+    /// It uses a core for at least half of its run.
+    Computes,
+    /// It sleeps for most of its run.
+    Blocks,
+}
+
+/// Why no more jobs of a [kind](JobKind) run at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Constraint {
+    /// More would only take turns on the cores.
+    Cores,
+    /// What they call finishes no more with more callers.
+    Service,
+    /// The pool's `max`.
+    #[default]
+    Ceiling,
+}
+
+impl fmt::Display for Behavior {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["unknown", "computes", "blocks"][*self as usize])
+    }
+}
+
+impl fmt::Display for Constraint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["cores", "service", "ceiling"][*self as usize])
+    }
 }
 
 impl Stats {
@@ -207,6 +274,14 @@ impl fmt::Display for Stats {
 }
 
 impl Pool {
+    /// How many jobs the pool would run at once, as things stand. On a pool of fixed size, that is `max`.
+    ///
+    /// Size a window of work in flight by this. Keep the window a few times larger, so that an adaptive
+    /// pool always has a job with which to try a higher limit.
+    pub fn limit(&self) -> usize {
+        self.shared().state.lock().limits.max
+    }
+
     /// Takes a consistent snapshot of the pool's sizes, counters and histograms.
     pub fn stats(&self) -> Stats {
         self.shared().update(|pool| {
@@ -216,6 +291,8 @@ impl Pool {
             Stats {
                 state: pool.run_state(),
                 pool_size: pool.workers(),
+                limit: pool.limits.max,
+                kinds: Vec::new(),
                 largest_pool_size: pool.largest_pool_size.max(pool.workers()),
                 active,
                 starting: pool.roster.busy() - active + pool.queue.runnable() - pool.unassigned(),
