@@ -1,5 +1,7 @@
 //! What pools need from their surroundings: threads, timers and the submitters' runtimes.
 
+#[allow(dead_code)]
+mod callbacks;
 #[cfg(not(corepool_loom))]
 mod guard;
 #[cfg(not(corepool_loom))]
@@ -11,6 +13,8 @@ mod thread;
 pub(crate) mod timer;
 mod usage;
 
+#[allow(unused_imports)]
+pub(crate) use callbacks::Callbacks;
 pub(crate) use usage::{ThreadUsage, thread_usage, time_waited_for_cores};
 
 #[cfg(corepool_loom)]

@@ -17,6 +17,7 @@ use crate::sync::{Parker, threads};
 std::thread_local! {
     static WORKER_REFUSALS: Cell<usize> = const { Cell::new(0) };
     static TIMER_IS_REFUSED: Cell<bool> = const { Cell::new(false) };
+    static CALLBACK_THREADS: Cell<usize> = const { Cell::new(0) };
     static INTERNAL_POOLS: RefCell<Vec<crate::Pool>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -30,6 +31,7 @@ const REFUSAL: &str = "refused by the model";
 pub fn run(model: impl FnOnce()) {
     WORKER_REFUSALS.set(0);
     TIMER_IS_REFUSED.set(false);
+    CALLBACK_THREADS.set(0);
     threads::begin();
     model();
     Parker::for_this_thread().park_until(NEVER - 1);
@@ -73,6 +75,16 @@ pub fn refuse_workers(count: usize) {
 /// Makes the timer thread fail to start from now on.
 pub fn refuse_timer_thread() {
     TIMER_IS_REFUSED.set(true);
+}
+
+/// Lets each queue of callbacks have `count` threads. Threads are scarce under loom, so by default
+/// it has none, and callbacks run on their callers as they do when the OS refuses threads.
+pub fn allow_callback_threads(count: usize) {
+    CALLBACK_THREADS.set(count);
+}
+
+pub(super) fn max_callback_threads() -> usize {
+    CALLBACK_THREADS.get()
 }
 
 /// How many timers are set.
