@@ -13,7 +13,6 @@ mod thread;
 pub(crate) mod timer;
 mod usage;
 
-#[allow(unused_imports)]
 pub(crate) use callbacks::Callbacks;
 pub(crate) use usage::{ThreadUsage, thread_usage, time_waited_for_cores};
 

@@ -176,6 +176,12 @@ impl<W: Work, X: Extras> Body for Cell<W, X> {
         self.store(header, Err(error));
     }
 
+    fn swap_work_for_error(&self, header: &Header, error: Error) -> Option<Box<dyn Send>> {
+        let work = self.take_work().map(|work| Box::new(work) as _);
+        self.store(header, Err(error));
+        work
+    }
+
     fn store_value(&self, header: &Header, value: &mut dyn Any) {
         let value = value.downcast_mut().and_then(Option::take).expect("the cell's own type");
         self.store(header, Ok(value));

@@ -41,6 +41,7 @@ pub trait Body: Send + Sync {
     fn drop_work(&self);
     fn take_closure(&self, into: &mut dyn Any);
     fn store_error(&self, header: &Header, error: Error);
+    fn swap_work_for_error(&self, header: &Header, error: Error) -> Option<Box<dyn Send>>;
     fn store_value(&self, header: &Header, value: &mut dyn Any);
     fn set_waker(&self, waker: &Waker);
     fn take_waker(&self) -> Option<Waker>;
@@ -216,6 +217,27 @@ impl Job {
     pub(crate) fn fail(&self, error: Error) {
         self.skip(error);
         self.publish(true);
+    }
+
+    /// Like `fail`, but runs no user code here: the job is resolved at once, and the pool's callback
+    /// threads wake its waiter and drop its closure. Call it with no lock held.
+    #[allow(dead_code)]
+    pub(crate) fn fail_in_background(self: &Arc<Self>, error: Error) {
+        if error == Error::TimedOut && self.is_late(clock::now()) {
+            self.mark_missed_deadline();
+        }
+        let (work, callbacks) = (self.body.swap_work_for_error(&self.header, error), self.origin().callbacks());
+        if self.finish(true) {
+            let job = self.clone();
+            callbacks.run(move || _ = job.deliver());
+        }
+        if let Some(work) = work {
+            let host = self.origin().host.clone();
+            callbacks.run_user(move || {
+                let _runtime = host.as_ref().map(|host| host.enter());
+                unwind::dispose(work);
+            });
+        }
     }
 
     /// Gives the job up. If it has not started it never will, and its place is freed (rule 3).

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use super::{Abort, Error, JobRef};
 use crate::clock::Nanos;
-use crate::rt::Host;
+use crate::rt::{Callbacks, Host};
 use crate::sync::{AtomicU64, Ordering, Padded};
 
 /// A pool, as its jobs see it.
@@ -21,6 +21,10 @@ pub(crate) trait Owner: Send + Sync {
     fn deliver_held(&self);
     /// Whether running jobs have been asked to stop.
     fn is_stopping(&self) -> bool;
+    /// The threads that wake the waiters and drop the closures of the pool's failed jobs.
+    fn callbacks(&self) -> Arc<Callbacks> {
+        Callbacks::process_wide()
+    }
 }
 
 pub(crate) enum Help {
@@ -50,6 +54,10 @@ pub(crate) struct Origin {
 impl Origin {
     pub(crate) fn owner(&self) -> Option<Arc<dyn Owner>> {
         self.pool.upgrade()
+    }
+
+    pub(crate) fn callbacks(&self) -> Arc<Callbacks> {
+        self.owner().map_or_else(Callbacks::process_wide, |pool| pool.callbacks())
     }
 
     /// Relaxed is enough. A ringing alarm is cleared first, and then the pool's jobs get their
