@@ -47,6 +47,8 @@ pub mod config;
 #[cfg(feature = "console")]
 pub mod console;
 mod executor;
+#[cfg(any(feature = "alarms", feature = "nacos"))]
+mod http;
 mod id;
 pub mod observe;
 mod pool;

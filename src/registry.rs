@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{error, fmt};
 
+use crate::sync::Mutex;
 use crate::{Pool, ShutdownReport};
 
 /// An application's pools, by name. Clones share them.
@@ -22,13 +23,13 @@ use crate::{Pool, ShutdownReport};
 /// assert_eq!(sms.supply_async(|| "sent").join()?, "sent");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Registry(Arc<Mutex<BTreeMap<String, Pool>>>);
 
 impl Registry {
     /// Makes an empty registry.
     pub fn new() -> Self {
-        Self::default()
+        Self(Arc::new(Mutex::new(BTreeMap::new())))
     }
 
     /// The pool of this name. Settings change in place, so the handle follows every later change.
@@ -37,12 +38,12 @@ impl Registry {
     ///
     /// There is no such pool.
     pub fn pool(&self, name: &str) -> Result<Pool, RegistryError> {
-        self.lock().get(name).cloned().ok_or_else(|| RegistryError::Unknown(name.to_owned()))
+        self.0.lock().get(name).cloned().ok_or_else(|| RegistryError::Unknown(name.to_owned()))
     }
 
     /// All the pools, in the order of their names.
     pub fn pools(&self) -> Vec<Pool> {
-        self.lock().values().cloned().collect()
+        self.0.lock().values().cloned().collect()
     }
 
     /// Adds a pool under its own name.
@@ -51,7 +52,7 @@ impl Registry {
     ///
     /// The name is taken. A pool is never replaced, since its handles would be left behind.
     pub fn insert(&self, pool: Pool) -> Result<(), RegistryError> {
-        match self.lock().entry(pool.name().to_owned()) {
+        match self.0.lock().entry(pool.name().to_owned()) {
             Entry::Vacant(place) => place.insert(pool),
             Entry::Occupied(other) => return Err(RegistryError::Taken(other.key().clone())),
         };
@@ -60,7 +61,7 @@ impl Registry {
 
     /// Takes a pool out. It goes on working until its last handle is dropped, then runs what is queued.
     pub fn remove(&self, name: &str) -> Option<Pool> {
-        self.lock().remove(name)
+        self.0.lock().remove(name)
     }
 
     /// Shuts all the pools down at once, as [`Pool::shutdown_gracefully`] does, under one `timeout`.
@@ -85,9 +86,11 @@ impl Registry {
         }
         reports
     }
+}
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Pool>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
@@ -23,21 +24,33 @@ pub(super) struct Settings {
     pub(super) name: Arc<str>,
     pub(super) attempts: u32,
     pub(super) lease: Duration,
-    pub(super) backoff: Backoff,
+    pub(super) first_retry: Duration,
+    pub(super) longest_retry: Duration,
     pub(super) limits: Limits,
     pub(super) max_payload: usize,
     pub(super) spill: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Backoff {
-    pub(super) first: Duration,
-    pub(super) longest: Duration,
-}
+impl Settings {
+    fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            attempts: 5,
+            lease: Duration::from_secs(30),
+            first_retry: Duration::from_secs(1),
+            longest_retry: Duration::from_secs(300),
+            limits: Limits { max_jobs: 10_000_000, key_retention: DAY },
+            max_payload: 1 << 20,
+            spill: false,
+        }
+    }
 
-impl Backoff {
-    pub(super) fn after(self, failures: u32) -> Duration {
-        self.first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(self.longest)
+    /// How long a job that has just failed waits, if it had failed `earlier_failures` times before.
+    pub(super) fn retry_delay(&self, earlier_failures: u32) -> Duration {
+        let backoff = ExponentialBuilder::new().with_min_delay(self.first_retry).with_max_delay(self.longest_retry);
+        // Even a nanosecond passes the longest delay allowed within 64 doublings.
+        let doublings = earlier_failures.min(64) as usize;
+        backoff.without_max_times().build().nth(doublings).unwrap_or(self.longest_retry)
     }
 }
 
@@ -51,16 +64,7 @@ pub struct Builder<T> {
 
 impl<T> Builder<T> {
     pub(super) fn new(name: String, store: Arc<dyn Store>) -> Self {
-        let settings = Settings {
-            name: name.into(),
-            attempts: 5,
-            lease: Duration::from_secs(30),
-            backoff: Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(300) },
-            limits: Limits { max_jobs: 10_000_000, key_retention: DAY },
-            max_payload: 1 << 20,
-            spill: false,
-        };
-        Self { settings, store, job: std::marker::PhantomData }
+        Self { settings: Settings::new(&name), store, job: std::marker::PhantomData }
     }
 
     /// How often a job may fail, panic or crash before it is a dead letter. The default is 5.
@@ -82,7 +86,7 @@ impl<T> Builder<T> {
     /// The delay before the first retry, which then doubles up to `longest`. The defaults are a second and
     /// five minutes.
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.settings.backoff = Backoff { first, longest };
+        (self.settings.first_retry, self.settings.longest_retry) = (first, longest);
         self
     }
 
@@ -154,13 +158,13 @@ impl<T> Builder<T> {
     }
 
     fn validate(&self) -> Result<Handle, SetupError> {
-        let Settings { name, attempts, lease, backoff, limits, max_payload, .. } = &self.settings;
+        let Settings { name, attempts, lease, first_retry, longest_retry, limits, max_payload, .. } = &self.settings;
         let rules = [
             (!name.is_empty(), "the name must not be empty"),
             (*attempts > 0, "`attempts` must be at least 1"),
             ((Duration::from_millis(100)..=DAY).contains(lease), "`lease` must be from 100 ms to a day"),
-            (backoff.first <= backoff.longest, "`backoff` must not start above its longest delay"),
-            (backoff.longest <= YEAR, "`backoff` must be at most a year"),
+            (first_retry <= longest_retry, "`backoff` must not start above its longest delay"),
+            (*longest_retry <= YEAR, "`backoff` must be at most a year"),
             (limits.max_jobs > 0, "`max_jobs` must be at least 1"),
             (limits.key_retention <= YEAR, "`key_retention` must be at most a year"),
             ((1..=64 << 20).contains(max_payload), "`max_payload` must be from 1 byte to 64 MiB"),
@@ -191,4 +195,17 @@ fn without_values(error: &serde_json::Error) -> String {
 fn with_causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain.take(16).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_retry_delay_doubles_up_to_the_longest() {
+        let seconds = [0, 1, 2, 8, 9, u32::MAX].map(|failures| Settings::new("test").retry_delay(failures).as_secs());
+        assert_eq!(seconds, [1, 2, 4, 256, 300, 300]);
+        let widest = Settings { first_retry: Duration::from_nanos(1), longest_retry: YEAR, ..Settings::new("test") };
+        assert_eq!(widest.retry_delay(u32::MAX), YEAR);
+    }
 }

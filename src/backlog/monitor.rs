@@ -1,8 +1,10 @@
 //! A backlog's status for those who cannot await it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::store::{DeadLetter, Status, Store, StoreError};
 
@@ -58,7 +60,7 @@ impl Readings {
     pub(super) async fn take(&self) -> Result<Status, StoreError> {
         let serial = self.begun.fetch_add(1, Ordering::Relaxed);
         let status = self.store.status().await;
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = self.latest.lock();
         if latest.as_ref().is_none_or(|(latest, _)| *latest < serial) {
             *latest = Some((serial, status.clone()));
         }
@@ -66,7 +68,7 @@ impl Readings {
     }
 
     pub(super) fn latest(&self) -> Option<Result<Status, StoreError>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|(_, status)| status.clone())
+        self.latest.lock().as_ref().map(|(_, status)| status.clone())
     }
 
     pub(super) async fn keep_fresh(self: Arc<Self>) {

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use backon::{ExponentialBuilder, Retryable};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, OwnedMutexGuard, broadcast};
 use tokio::task::AbortHandle;
 
@@ -155,7 +156,7 @@ impl LiveConfig {
 
 impl Shared {
     fn view(&self) -> MutexGuard<'_, (Arc<Config>, Status)> {
-        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+        self.view.lock()
     }
 
     async fn follow(self: Arc<Self>) {

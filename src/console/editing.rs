@@ -1,11 +1,12 @@
 //! Reviewing and saving a change to one pool's settings.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
+
 use super::history::{Change, History, Record};
-use super::lock;
 use super::watch::{Origin, PoolView, ServiceView};
 use crate::config::edit::{Changes, Entry, Target, Written};
 use crate::config::{Document, Error, Fault};
@@ -105,7 +106,7 @@ impl Editor {
     }
 
     fn turn_at(&self, origin: &Origin) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = lock(&self.turns);
+        let mut turns = self.turns.lock();
         turns.retain(|_, turn| Arc::strong_count(turn) > 1);
         turns.entry(origin.source().to_string()).or_default().clone()
     }

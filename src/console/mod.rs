@@ -29,7 +29,7 @@ mod token;
 mod watch;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use axum::Router;
@@ -180,10 +180,6 @@ fn say(words: fmt::Arguments<'_>) {
     use io::Write;
 
     let _nobody_may_be_reading = writeln!(io::stderr(), "corepool console: {words}");
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn is_same_secret(one: &str, other: &str) -> bool {

@@ -144,7 +144,7 @@ impl Totals {
 }
 
 /// The jobs that found no room, whatever the rejection policy made of them.
-pub(super) fn turned_away(stats: &Stats) -> u64 {
+pub(crate) fn turned_away(stats: &Stats) -> u64 {
     stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller
 }
 
@@ -225,7 +225,7 @@ fn time(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
 }
 
-fn plural(count: usize, noun: &str) -> String {
+pub(crate) fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

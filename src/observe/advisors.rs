@@ -1,22 +1,52 @@
 //! Advice for a changing set of pools.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use super::{Advice, Advisor};
 use crate::Pool;
 
-/// An advisor for each pool, with its latest advice.
-#[derive(Debug, Default)]
-pub(super) struct Advisors(HashMap<String, (Advisor, Option<Advice>)>);
+/// Keeps an advisor for each pool, and remembers its latest advice.
+#[derive(Debug)]
+pub(crate) struct Advisors {
+    interval: Duration,
+    lifetime: Duration,
+    pools: HashMap<String, Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    advisor: Advisor,
+    advice: Option<Advice>,
+    advised_at: Instant,
+}
+
+/// Asks for new advice at every call, and keeps the old until there is some.
+impl Default for Advisors {
+    fn default() -> Self {
+        Self::new(Duration::ZERO, Duration::MAX)
+    }
+}
 
 impl Advisors {
+    /// A pool's advice is renewed at most once in each `interval`, and forgotten after `lifetime`.
+    pub(crate) fn new(interval: Duration, lifetime: Duration) -> Self {
+        Self { interval, lifetime, pools: HashMap::new() }
+    }
+
     /// Each pool's latest advice, in order. Pools that are not among them are forgotten.
-    pub(super) fn latest(&mut self, pools: &[Pool]) -> Vec<Option<Advice>> {
-        let mut known = std::mem::replace(&mut self.0, HashMap::with_capacity(pools.len()));
+    pub(crate) fn latest(&mut self, pools: &[Pool]) -> Vec<Option<Advice>> {
+        let mut known = std::mem::replace(&mut self.pools, HashMap::with_capacity(pools.len()));
         let advise = |pool: &Pool| {
-            let (mut advisor, earlier) = known.remove(pool.name()).unwrap_or_else(|| (Advisor::new(pool), None));
-            let advice = advisor.advise(pool).or(earlier);
-            self.0.insert(pool.name().to_owned(), (advisor, advice.clone()));
+            let new = || Entry { advisor: Advisor::new(pool), advice: None, advised_at: Instant::now() };
+            let mut entry = known.remove(pool.name()).unwrap_or_else(new);
+            if entry.advised_at.elapsed() >= self.interval
+                && let Some(advice) = entry.advisor.advise(pool)
+            {
+                (entry.advice, entry.advised_at) = (Some(advice), Instant::now());
+            }
+            let advice = entry.advice.clone().filter(|_| entry.advised_at.elapsed() < self.lifetime);
+            self.pools.insert(pool.name().to_owned(), entry);
             advice
         };
         pools.iter().map(advise).collect()

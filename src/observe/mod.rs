@@ -5,11 +5,13 @@
 //! - `alarms` reports what is wrong, with the feature `alarms`.
 //! - `log_metrics` writes a periodic log line, with the feature `config`.
 
-mod advice;
+pub(crate) mod advice;
 #[cfg(any(feature = "config", feature = "prometheus"))]
-mod advisors;
+pub(crate) mod advisors;
 #[cfg(feature = "alarms")]
 pub mod alarms;
+#[cfg(feature = "alarms")]
+pub(crate) mod identity;
 #[cfg(feature = "prometheus")]
 mod metrics;
 #[cfg(feature = "config")]

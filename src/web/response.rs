@@ -1,12 +1,12 @@
 //! What a client is told when its request was not served.
 
 use std::mem;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::{Response, StatusCode, header};
 use axum::response::IntoResponse;
+use parking_lot::Mutex;
 
 use crate::Error;
 
@@ -48,7 +48,7 @@ impl IntoResponse for Error {
 /// An overloaded server must not also write a line for each request. Gives the number left out since the last.
 fn warning_turn() -> Option<u64> {
     static WARNINGS: Mutex<(Option<Instant>, u64)> = Mutex::new((None, 0));
-    let (last, suppressed) = &mut *WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    let (last, suppressed) = &mut *WARNINGS.lock();
     if last.is_some_and(|last| last.elapsed() < BETWEEN_WARNINGS) {
         *suppressed += 1;
         return None;

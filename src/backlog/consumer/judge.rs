@@ -15,7 +15,7 @@ pub(super) fn judge(settings: &Settings, &Work { source, attempt, failures, .. }
         // Not by `attempt`: the crashes in that may have been another job's doing.
         Ending::Failed(error) if failures + 1 < settings.attempts => {
             tracing::warn!(backlog, id, attempt, error, "a job failed, and will be tried again");
-            Verdict::Retry(settings.backoff.after(failures + 1))
+            Verdict::Retry(settings.retry_delay(failures))
         }
         Ending::Failed(error) => {
             tracing::error!(backlog, id, attempt, error, "a job failed, and is now a dead letter");

@@ -11,19 +11,24 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::judge::judge;
 use self::window::Window;
-use super::builder::{Backoff, Settings};
+use super::builder::Settings;
 use super::desk::{Desk, Source, Storing, Work};
 use super::store::{Appended, Claim, Claimed, Limits, NewJob, Store, StoreError, Verdict};
 
 const MAX_HELD_BYTES: usize = 64 << 20;
 /// A net under the store's own wake-ups.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-const OUTAGE_BACKOFF: Backoff = Backoff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
+/// The pauses between calls to a store that keeps failing.
+const OUTAGE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(25))
+    .with_max_delay(LONGEST_WAIT)
+    .without_max_times();
 /// Failed rounds after which a shutdown with nothing left running gives up.
 const LAST_TRIES: u32 = 3;
 const CRASHED: &str = "its process died, or lost its lease, while it ran alone on its last attempt";
@@ -91,7 +96,7 @@ impl Consumer {
     }
 
     async fn serve(&mut self) -> Result<(), Unsaved> {
-        let (mut failures, mut last_tries) = (0_u32, 0);
+        let (mut outage, mut last_tries) = (None, 0);
         loop {
             let is_closed = self.desk.is_closed();
             if is_closed {
@@ -111,9 +116,9 @@ impl Consumer {
             }
             let backlog = &*self.settings.name;
             match outcome {
-                Ok(()) if failures > 0 => {
+                Ok(()) if outage.is_some() => {
                     tracing::info!(backlog, "the store works again");
-                    failures = 0;
+                    outage = None;
                 }
                 Ok(()) => {}
                 Err(error) => {
@@ -125,11 +130,11 @@ impl Consumer {
                         self.desk.left_memory(self.unsaved.len());
                         return Err((error, self.unsaved.drain(..).map(|(payload, _)| payload).collect()));
                     }
-                    if failures == 0 {
+                    let pauses = outage.get_or_insert_with(|| {
                         tracing::warn!(backlog, %error, "the store fails; trying until it works");
-                    }
-                    failures = failures.saturating_add(1);
-                    sleep(OUTAGE_BACKOFF.after(failures).min(self.settings.lease / 3)).await;
+                        OUTAGE_BACKOFF.build()
+                    });
+                    sleep(pauses.next().unwrap_or(LONGEST_WAIT).min(self.settings.lease / 3)).await;
                 }
             }
         }
@@ -149,7 +154,7 @@ impl Consumer {
                 let backlog = &*self.settings.name;
                 tracing::warn!(backlog, %error, "jobs that failed in memory cannot be stored; trying until they are");
             }
-            self.save_again = Some((Instant::now() + OUTAGE_BACKOFF.longest, self.desk.storing()));
+            self.save_again = Some((Instant::now() + LONGEST_WAIT, self.desk.storing()));
         }
         self.is_isolating &= !is_quiet;
         let is_quiet = is_quiet && !self.lined_up.is_empty();

@@ -1,9 +1,9 @@
 //! A connection that is made again when it breaks, and checked each time that it is made.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisError, RedisResult};
 use tokio::runtime::{self, Handle};
@@ -65,7 +65,7 @@ impl Link {
     }
 
     fn connections(&self) -> MutexGuard<'_, Connections> {
-        self.connections.lock().unwrap_or_else(PoisonError::into_inner)
+        self.connections.lock()
     }
 
     async fn connection(&self, runtime: runtime::Id) -> Result<MultiplexedConnection, StoreError> {

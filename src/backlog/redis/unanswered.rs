@@ -1,7 +1,8 @@
 //! Claims whose replies never arrived. The server may have made them all the same, so the next one takes them back.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::{Mutex, MutexGuard};
 
 /// In an outage only the first claims can have reached the server.
 const MAX_TOKENS: usize = 16;
@@ -19,7 +20,7 @@ impl Unanswered {
     }
 
     fn tokens(&self) -> MutexGuard<'_, Vec<u64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -1,19 +1,17 @@
 //! HTTP to one Nacos server: logging in, and finding out which interface it has.
 
-use std::error::Error as _;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use parking_lot::{Mutex, MutexGuard};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value as Json;
 
-use crate::config::{Error, NacosApi, Secret, check_size};
+use crate::config::{Error, MAX_DOCUMENT_BYTES, NacosApi, Secret, check_size};
+use crate::http::{self, root_cause};
 
 const V1_LOGIN: &str = "/v1/auth/login";
 const V3_LOGIN: &str = "/v3/auth/user/login";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
-/// Less than servers keep an idle connection, r-nacos's 5 seconds included, so that no request meets its closing.
-const KEEP_IDLE: Duration = Duration::from_secs(2);
 /// JSON escapes make a reply longer than the document in it.
 const REPLY_GROWTH: usize = 4;
 
@@ -75,20 +73,14 @@ impl Client {
             return Err(invalid("must name one server, without credentials or a query"));
         }
         let server = if server.contains("://") { server.to_owned() } else { format!("http://{server}") };
-        let url = Url::parse(&server).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or_else(|| invalid("is neither `host:port` nor an http or https URL"))?;
+        let mut url =
+            http::parse_url(&server).ok_or_else(|| invalid("is neither `host:port` nor an http or https URL"))?;
         if url.path() == "/" {
             url.set_path("/nacos");
         }
-        // A redirect would take the password elsewhere.
-        let http = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        let http = http.pool_idle_timeout(KEEP_IDLE);
-        // Plain HTTP must work on a system that has no certificates to load.
-        let http = if url.scheme() == "http" { http.tls_certs_only([]) } else { http };
+        let http = http::client(url.scheme() == "https").timeout(TIMEOUT).build();
         Ok(Self {
-            http: http
-                .build()
-                .map_err(|error| Error::Source(format!("cannot make an HTTP client: {}", root_cause(error))))?,
+            http: http.map_err(|error| Error::Source(format!("cannot make an HTTP client: {}", root_cause(error))))?,
             base: url.as_str().trim_end_matches('/').to_owned(),
             api,
             login,
@@ -121,7 +113,7 @@ impl Client {
     }
 
     fn probed(&self) -> MutexGuard<'_, Option<Dialect>> {
-        self.probed.lock().unwrap_or_else(PoisonError::into_inner)
+        self.probed.lock()
     }
 
     /// An expired token is answered 403 as a missing permission is, so that gets one more login.
@@ -159,11 +151,8 @@ impl Client {
         let unreachable = |error| self.failure(format_args!("cannot be reached: {}", root_cause(error)));
         let mut response = request.send().await.map_err(unreachable)?;
         let content_md5 = response.headers().get("Content-MD5").and_then(|md5| md5.to_str().ok()).map(str::to_owned);
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            body.extend_from_slice(&chunk);
-            check_size(body.len() / REPLY_GROWTH)?;
-        }
+        let body = http::read_body(&mut response, MAX_DOCUMENT_BYTES * REPLY_GROWTH).await.map_err(unreachable)?;
+        check_size(body.len().div_ceil(REPLY_GROWTH))?;
         Ok(Reply { status: response.status(), content_md5, body })
     }
 
@@ -182,10 +171,4 @@ impl Client {
         *self.probed() = None;
         Error::Source(format!("Nacos at {} {what}", self.base))
     }
-}
-
-/// The innermost cause says the most, such as "connection refused".
-fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error).to_string()
 }

@@ -5,12 +5,11 @@ pub(super) mod guard;
 mod passwords;
 mod sessions;
 
-use std::sync::Mutex;
-
 use axum::http::HeaderMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use parking_lot::Mutex;
 
-use super::{Settings, is_same_secret, lock, say};
+use super::{Settings, is_same_secret, say};
 use crate::config::Role;
 pub(super) use passwords::Denied;
 use passwords::{Passwords, browser_mark};
@@ -58,46 +57,46 @@ impl Access {
     }
 
     pub(super) fn link(&self) -> Option<String> {
-        (!self.has_users()).then(|| format!("login?key={}", lock(&self.link).unused_key.get_or_insert_with(random)))
+        (!self.has_users()).then(|| format!("login?key={}", self.link.lock().unused_key.get_or_insert_with(random)))
     }
 
     pub(super) fn announce_at(&self, base: &str) {
-        lock(&self.link).base = base.to_owned();
+        self.link.lock().base = base.to_owned();
         self.announce();
     }
 
     /// So that whoever has logged out, or lost the session, need not restart the process.
     pub(super) fn renew_link(&self) {
-        if lock(&self.link).unused_key.is_none() {
+        if self.link.lock().unused_key.is_none() {
             self.announce();
         }
     }
 
     fn announce(&self) {
         if let Some(link) = self.link() {
-            let base = lock(&self.link).base.clone();
+            let base = self.link.lock().base.clone();
             say(format_args!("no users are configured; log in once at {base}/{link}"));
         }
     }
 
     pub(super) fn redeem(&self, key: &str) -> Result<Admission, Denied> {
         let is_right = |unused: &mut String| !self.has_users() && is_same_secret(unused, key);
-        lock(&self.link).unused_key.take_if(is_right).ok_or(Denied::SpentLink)?;
-        Ok(Admission { session: lock(&self.sessions).open(None), browser_mark: None })
+        self.link.lock().unused_key.take_if(is_right).ok_or(Denied::SpentLink)?;
+        Ok(Admission { session: self.sessions.lock().open(None), browser_mark: None })
     }
 
     pub(super) async fn log_in(&self, name: &str, password: &str, marks: &[String]) -> Result<Admission, Denied> {
         let user = self.passwords.check(self.settings.get().users, name, password, marks).await?;
-        Ok(Admission { browser_mark: Some(browser_mark(&user)), session: lock(&self.sessions).open(Some(user)) })
+        Ok(Admission { browser_mark: Some(browser_mark(&user)), session: self.sessions.lock().open(Some(user)) })
     }
 
     pub(super) fn log_out(&self, visitor: &Visitor) {
-        lock(&self.sessions).close(&visitor.session);
+        self.sessions.lock().close(&visitor.session);
     }
 
     /// The role is the one in the settings now. A session ends with its user or their password.
     fn visitor(&self, id: &str) -> Option<Visitor> {
-        let (users, mut sessions) = (self.settings.get().users, lock(&self.sessions));
+        let (users, mut sessions) = (self.settings.get().users, self.sessions.lock());
         let session = sessions.get(id)?;
         let identity = match &session.user {
             Some(then) => users

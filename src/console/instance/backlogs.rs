@@ -1,11 +1,12 @@
 //! Reading a backlog without waiting for its store.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::clipped;
 use crate::backlog::{Monitor, Status};
-use crate::console::lock;
 use crate::console::snapshot::{BacklogState, BacklogStatus, DeadLetter};
 
 const MOST_LETTERS: usize = 50;
@@ -50,7 +51,7 @@ impl WatchedBacklog {
 
     /// The last listing. If that is out of date, a later snapshot gets a new one.
     fn letters(&self, dead: u64) -> Vec<DeadLetter> {
-        let mut list = lock(&self.list);
+        let mut list = self.list.lock();
         let is_current = list.listed.is_some_and(|(count, at)| count == dead && at.elapsed() < LIST_LIFE);
         if !is_current && list.fetching.as_ref().is_none_or(|task| task.is_finished()) {
             list.listed = Some((dead, Instant::now()));
@@ -67,6 +68,6 @@ impl WatchedBacklog {
             bytes: letter.payload.len() as u64,
             error: clipped(&letter.error),
         };
-        lock(&self.list).letters = letters.iter().map(shown).collect();
+        self.list.lock().letters = letters.iter().map(shown).collect();
     }
 }

@@ -5,30 +5,35 @@ mod notices;
 mod pools;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
-use std::time::{Instant, SystemTime};
-use std::{env, fmt, process};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
+use parking_lot::Mutex;
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::snapshot::{FORMAT, MAX_POOLS, Snapshot};
 use super::token::{self, DATA_ID_KEY, PATH_KEY};
-use super::{Settings, is_same_secret, lock};
+use super::{Settings, is_same_secret};
 use crate::Registry;
 use crate::backlog::Monitor;
 use crate::config::nacos::{NacosSource, Registration};
 use crate::config::{Error, LiveConfig};
+use crate::observe::advisors::Advisors;
 use crate::observe::alarms::Alarms;
+use crate::observe::identity;
 use crate::web::RequestLimit;
 use backlogs::WatchedBacklog;
-use pools::Advisers;
 
 const LONGEST_TEXT: usize = 300;
+/// Advice that changed with every sample could not be read.
+const ADVICE_PERIOD: Duration = Duration::from_secs(5);
+const ADVICE_LIFE: Duration = Duration::from_secs(60);
 
 /// What this process shows in a [`Console`](super::Console): a registry's pools, and whatever is added here.
 #[derive(Clone)]
@@ -39,7 +44,7 @@ pub struct Instance {
     own_limit: Option<RequestLimit>,
     alarms: Option<Alarms>,
     backlogs: Vec<WatchedBacklog>,
-    advisers: Arc<Mutex<Advisers>>,
+    advisors: Arc<Mutex<Advisors>>,
     /// The endpoints that it, or a clone, has registered.
     registered: Arc<Mutex<BTreeSet<String>>>,
     name: String,
@@ -55,9 +60,9 @@ impl Instance {
             own_limit: None,
             alarms: None,
             backlogs: Vec::new(),
-            advisers: Arc::default(),
+            advisors: Arc::new(Mutex::new(Advisors::new(ADVICE_PERIOD, ADVICE_LIFE))),
             registered: Arc::default(),
-            name: format!("{}/{}", gethostname::gethostname().to_string_lossy(), process::id()),
+            name: identity::instance(),
             started: (Instant::now(), SystemTime::now()),
         }
     }
@@ -112,14 +117,14 @@ impl Instance {
         address: SocketAddr,
         path: &str,
     ) -> Result<Registration, Error> {
-        lock(&self.registered).insert(token::endpoint(address, path));
+        self.registered.lock().insert(token::endpoint(address, path));
         nacos.register(service, address, &[(PATH_KEY, path), (DATA_ID_KEY, nacos.data_id())]).await
     }
 
     fn admits(&self, bearer: &str) -> bool {
         let Some(token) = self.settings().get().token else { return false };
         is_same_secret(bearer, token.expose())
-            || lock(&self.registered).iter().any(|endpoint| is_same_secret(bearer, &token::proof(&token, endpoint)))
+            || self.registered.lock().iter().any(|endpoint| is_same_secret(bearer, &token::proof(&token, endpoint)))
     }
 
     async fn answer(self, headers: &HeaderMap) -> Response {
@@ -140,9 +145,8 @@ impl Instance {
     }
 
     pub(super) fn application(&self) -> String {
-        let program = || Some(env::current_exe().ok()?.file_stem()?.to_string_lossy().into_owned());
         let named = self.live.as_ref().and_then(|live| live.config().application.clone());
-        named.or_else(program).unwrap_or_else(|| "unnamed".into())
+        named.unwrap_or_else(identity::application)
     }
 
     pub(super) async fn snapshot(self) -> Result<Snapshot, JoinError> {
@@ -153,7 +157,7 @@ impl Instance {
     fn read(&self) -> Snapshot {
         let mut shown = self.registry.pools();
         let pools_omitted = shown.drain(MAX_POOLS.min(shown.len())..).len() as u64;
-        let advice = lock(&self.advisers).latest(&shown);
+        let advice = self.advisors.lock().latest(&shown);
         let is_governed = |name| self.live.as_ref().is_some_and(|live| live.governs(name));
         let states = shown.iter().zip(advice).map(|(pool, advice)| pools::read(pool, is_governed(pool.name()), advice));
         let web = match (&self.own_limit, &self.live) {

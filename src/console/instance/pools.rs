@@ -1,26 +1,22 @@
 //! Reading a pool or a web limit.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::panic::Location;
-use std::time::{Duration, Instant};
 
 use super::clipped;
 use crate::config::Keys;
 use crate::config::edit::Target;
 use crate::console::latency::Latency;
 use crate::console::snapshot::{Advice, Counts, Job, Levels, PoolState, Site};
-use crate::observe::Advisor;
+use crate::observe::{self, advice::turned_away};
 use crate::web::RequestLimit;
 use crate::{CallSite, Pool, Rejection, RunState, RunningJob, Settings};
 
 const MOST_SITES: usize = 10;
 const MOST_JOBS: usize = 10;
-/// Advice that changed with every sample could not be read.
-const ADVICE_PERIOD: Duration = Duration::from_secs(5);
-const ADVICE_LIFE: Duration = Duration::from_secs(60);
 
-pub(super) fn read(pool: &Pool, is_governed: bool, advice: Option<Advice>) -> PoolState {
+pub(super) fn read(pool: &Pool, is_governed: bool, advice: Option<observe::Advice>) -> PoolState {
     let (stats, settings) = (pool.stats(), pool.settings());
     let (mut sites, mut jobs) = (pool.call_sites(), pool.running_jobs());
     sites.sort_by_key(|site| Reverse((site.running + site.pending > 0, site.run_time)));
@@ -38,7 +34,7 @@ pub(super) fn read(pool: &Pool, is_governed: bool, advice: Option<Advice>) -> Po
         counts: Counts {
             completed: stats.completed,
             failed: stats.failed + stats.panicked,
-            rejected: stats.rejected + stats.discarded + stats.diverted + stats.ran_on_caller,
+            rejected: turned_away(&stats),
             timed_out: stats.timed_out,
         },
         oldest_wait_ms: stats.oldest_wait.as_millis() as u64,
@@ -48,7 +44,7 @@ pub(super) fn read(pool: &Pool, is_governed: bool, advice: Option<Advice>) -> Po
         constraints: is_governed.then(|| constraints(&settings)),
         sites: sites.iter().take(MOST_SITES).map(site).collect(),
         jobs: jobs.iter().take(MOST_JOBS).map(job).collect(),
-        advice,
+        advice: advice.map(|advice| Advice { max: advice.suggested_max as u64, reason: advice.reason }),
     }
 }
 
@@ -116,33 +112,5 @@ fn job(running: &RunningJob) -> Job {
         name: running.job.name().map(clipped),
         thread: clipped(&running.thread),
         seconds: running.running_for.as_secs_f64(),
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Advisers(HashMap<String, Adviser>);
-
-struct Adviser {
-    advisor: Advisor,
-    advised_at: Instant,
-    advice: Option<Advice>,
-}
-
-impl Advisers {
-    /// Each pool's advice, in order, unless it is stale.
-    pub(super) fn latest(&mut self, pools: &[Pool]) -> Vec<Option<Advice>> {
-        self.0.retain(|name, _| pools.binary_search_by_key(&name.as_str(), Pool::name).is_ok());
-        let advise = |pool: &Pool| {
-            let new = || Adviser { advisor: Advisor::new(pool), advised_at: Instant::now(), advice: None };
-            let adviser = self.0.entry(pool.name().to_owned()).or_insert_with(new);
-            if adviser.advised_at.elapsed() >= ADVICE_PERIOD
-                && let Some(advice) = adviser.advisor.advise(pool)
-            {
-                adviser.advice = Some(Advice { max: advice.suggested_max as u64, reason: advice.reason });
-                adviser.advised_at = Instant::now();
-            }
-            adviser.advice.clone().filter(|_| adviser.advised_at.elapsed() < ADVICE_LIFE)
-        };
-        pools.iter().map(advise).collect()
     }
 }

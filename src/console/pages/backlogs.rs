@@ -6,7 +6,7 @@ use std::slice;
 use maud::{Markup, html};
 
 use super::Visit;
-use super::figures::{NONE, count, counted, span};
+use super::figures::{NONE, count, plural, span};
 use super::parts::{Tone, alarms, empty, pill, service_name, table};
 use crate::console::snapshot::BacklogState;
 use crate::console::watch::{InstanceView, ServiceView};
@@ -74,7 +74,7 @@ fn card(service: &ServiceView, instance: &InstanceView, backlog: &BacklogState) 
                 @if !backlog.dead_letters.is_empty() {
                     (table("Dead letters", &["Dead letter", "Last error", ">Attempts", ">Size"], letters))
                     footer {
-                        @if status.dead > backlog.dead_letters.len() as u64 { "These are the oldest " (counted(backlog.dead_letters.len(), "letter")) ". " }
+                        @if status.dead > backlog.dead_letters.len() as u64 { "These are the oldest " (plural(backlog.dead_letters.len(), "letter")) ". " }
                         "Payloads stay in the store. " code { "corepool backlog" } " shows, retries and purges them."
                     }
                 }

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 
-use super::figures::counted;
+use super::figures::plural;
 use super::form::{Filling, groups};
 use super::parts::{Tone, differences, notice, prose, service_name};
 use super::pool_tables::in_force;
@@ -147,7 +147,7 @@ fn page(
                     @if changes.is_empty() { p.muted { "None yet. An empty field returns to its default." } }
                     @else { (differences(&changes)) }
                     @if let Err(refusal) = verdict { (explain(refusal)) }
-                    @else if !changes.is_empty() { p.muted { "This is valid. Once you save it, " (counted(service.instances.len(), "instance")) " will follow." } }
+                    @else if !changes.is_empty() { p.muted { "This is valid. Once you save it, " (plural(service.instances.len(), "instance")) " will follow." } }
                 }
                 div.actions {
                     button #save .primary { "Save" }

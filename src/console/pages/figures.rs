@@ -1,5 +1,7 @@
 //! Numbers and times, as people read them.
 
+pub(super) use crate::observe::advice::plural;
+
 pub(super) const NONE: &str = "–";
 
 /// Three digits at most, and a suffix.
@@ -13,10 +15,6 @@ pub(super) fn amount(value: f64) -> String {
 
 pub(super) fn count(value: u64) -> String {
     amount(value as f64)
-}
-
-pub(super) fn counted(value: usize, noun: &str) -> String {
-    format!("{value} {noun}{}", if value == 1 { "" } else { "s" })
 }
 
 pub(super) fn span(seconds: impl Into<Option<f64>>) -> String {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 
-use super::figures::{count, counted, span};
+use super::figures::{count, plural, span};
 use super::parts::{LOAD_HEADINGS, describe, empty, load_cells, pill, standing, table};
 use crate::console::snapshot::Site;
 use crate::console::watch::{Health, PoolView, ServiceView};
@@ -115,7 +115,7 @@ pub(super) fn settings(pool: &PoolView) -> Markup {
                         @if !values.is_empty() {
                             div {
                                 dt { code { (key) } }
-                                dd { (values.join(", ")) @if values.len() > 1 { " " span.pill.warn { (counted(values.len(), "value")) } } }
+                                dd { (values.join(", ")) @if values.len() > 1 { " " span.pill.warn { (plural(values.len(), "value")) } } }
                             }
                         }
                     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::figures::counted;
+use super::figures::plural;
 use super::parts::{
     LOAD_HEADINGS, Tone, describe, empty, load_cells, needs_attention, notice, pill, service_name, table,
 };
@@ -32,7 +32,7 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
             div {
                 h1 { "Pools" @if let Some(service) = only.and_then(|id| visit.view.service(id)) { " of " (service_name(service)) } }
                 p #summary data-live {
-                    (counted(all.len(), "pool"))
+                    (plural(all.len(), "pool"))
                     @if troubled > 0 { ", " strong.alert { (troubled) " in need of attention" } }
                 }
             }
@@ -45,7 +45,7 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
         div #pools data-live {
             (visit.gaps())
             @if down > 0 {
-                (notice(Tone::Warn, html! { span { "Down, and not counted here: " a href="services" { (counted(down, "instance")) } "." } }))
+                (notice(Tone::Warn, html! { span { "Down, and not counted here: " a href="services" { (plural(down, "instance")) } "." } }))
             }
             div.card.stacking {
                 @if all.is_empty() && down > 0 {
@@ -82,7 +82,7 @@ fn row(service: &ServiceView, pool: &PoolView, is_fleet: bool) -> Markup {
             th scope="row" {
                 a href=(address) { (name_of(&pool.target)) }
                 @if pool.target == Target::Web { " " span.tag { "limit" } }
-                @if is_fleet { small { (service_name(service)) " · " (counted(pool.live().count(), "instance")) " up" } }
+                @if is_fleet { small { (service_name(service)) " · " (plural(pool.live().count(), "instance")) " up" } }
             }
             td.state { (pill(describe(pool.health))) }
             (load_cells(pool.load.as_ref()))

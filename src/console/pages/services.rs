@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::figures::counted;
+use super::figures::plural;
 use super::parts::{describe, empty, needs_attention, pill, service_name, standing};
 use super::{Visit, link};
 use crate::console::watch::{Health, InstanceView, ServiceView};
@@ -16,7 +16,7 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
     let instances = services.iter().map(|service| service.instances.len()).sum();
     let content = html! {
         div #services data-live {
-            div.title { div { h1 { "Services" } p { (counted(services.len(), "service")) ", " (counted(instances, "instance")) } } }
+            div.title { div { h1 { "Services" } p { (plural(services.len(), "service")) ", " (plural(instances, "instance")) } } }
             (visit.gaps())
             @if services.is_empty() {
                 div.card { (empty("No services yet", html! {

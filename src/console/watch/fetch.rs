@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, StatusCode, Url, redirect};
+use reqwest::{Client, StatusCode, Url};
 
 use crate::config::Error;
 use crate::console::snapshot::{FORMAT, MAX_POOLS, Snapshot};
+use crate::http;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
-/// Less than servers keep an idle connection. A request that met its closing would show the instance as down.
-const KEEP_IDLE: Duration = Duration::from_secs(2);
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
@@ -22,11 +21,10 @@ struct Versioned {
 
 impl Fetcher {
     pub(super) fn new() -> Result<Self, Error> {
-        let timed = || Client::builder().timeout(TIMEOUT).pool_idle_timeout(KEEP_IDLE);
-        // A redirect or a proxy would take the token elsewhere.
-        let builder = || timed().redirect(redirect::Policy::none()).no_proxy();
-        // Plain HTTP must work on a system that has no certificates to load.
-        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+        // A proxy would see the token.
+        let build = |needs_tls| http::client(needs_tls).timeout(TIMEOUT).no_proxy().build();
+        // The addresses are not known yet, so a system without certificates gets a client for plain HTTP.
+        let client = build(true).or_else(|_| build(false));
         client.map(Self).map_err(|error| Error::Source(format!("cannot make an HTTP client: {error}")))
     }
 
@@ -40,12 +38,9 @@ impl Fetcher {
             StatusCode::NOT_FOUND => return Err("It answers HTTP 404. Check the endpoint's path.".into()),
             status => return Err(format!("It answers HTTP {}.", status.as_u16())),
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = reply.chunk().await.map_err(silence)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_REPLY_BYTES {
-                return Err(format!("Its reply is above the limit of {} MiB.", MAX_REPLY_BYTES >> 20));
-            }
+        let body = http::read_body(&mut reply, MAX_REPLY_BYTES).await.map_err(silence)?;
+        if body.len() > MAX_REPLY_BYTES {
+            return Err(format!("Its reply is above the limit of {} MiB.", MAX_REPLY_BYTES >> 20));
         }
         tokio::task::spawn_blocking(move || decode(&body)).await.map_err(|_| "It could not be read.")?
     }

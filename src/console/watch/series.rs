@@ -1,12 +1,13 @@
 //! A pool's recent past, for its charts.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
 
 use super::Load;
 use crate::console::latency::Latency;
-use crate::console::lock;
 
 const POINTS_KEPT: usize = 900;
 
@@ -68,7 +69,7 @@ pub(in crate::console) struct Series(Arc<Mutex<VecDeque<Point>>>);
 
 impl Series {
     pub(super) fn record(&self, load: Option<&Load>) {
-        let (point, mut points) = (Point::now(load), lock(&self.0));
+        let (point, mut points) = (Point::now(load), self.0.lock());
         // A chart needs rising times, also after the clock was set back.
         while points.back().is_some_and(|last| last.at >= point.at) {
             points.pop_back();
@@ -80,7 +81,7 @@ impl Series {
     }
 
     pub(in crate::console) fn last(&self, span: Duration) -> Vec<Point> {
-        let points = lock(&self.0);
+        let points = self.0.lock();
         let start = points.back().map_or(0.0, |last| last.at - span.as_secs_f64());
         points.range(points.partition_point(|point| point.at < start)..).copied().collect()
     }
@@ -93,7 +94,7 @@ mod tests {
     #[test]
     fn only_the_latest_points_are_kept() {
         let series = Series::default();
-        lock(&series.0).extend((0..POINTS_KEPT).map(|at| Point { at: at as f64, ..Point::now(None) }));
+        series.0.lock().extend((0..POINTS_KEPT).map(|at| Point { at: at as f64, ..Point::now(None) }));
         series.record(None);
         let points = series.last(Duration::MAX);
         assert_eq!((points.len(), points[0].at), (POINTS_KEPT, 1.0));

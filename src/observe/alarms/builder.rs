@@ -1,18 +1,20 @@
 //! Setting alarms up, and starting their thread.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{env, fmt, io, process, thread};
+use std::{fmt, io, thread};
 
+use parking_lot::Mutex;
 use tokio::runtime;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::checker::Checker;
 use super::outbox::{Outbox, Permit};
-use super::{Alarms, Notice, Notifier, lock};
+use super::{Alarms, Notice, Notifier};
 use crate::Registry;
 use crate::config::LiveConfig;
+use crate::observe::identity;
 
 /// Sets up [`Alarms`].
 #[must_use = "nothing is watched until `start`"]
@@ -37,7 +39,6 @@ pub(super) struct Watched {
 
 impl Builder {
     pub(super) fn new(registry: Registry) -> Self {
-        let program = env::current_exe().ok().and_then(|path| Some(path.file_stem()?.to_string_lossy().into_owned()));
         let watched = Watched {
             registry,
             live: None,
@@ -45,8 +46,8 @@ impl Builder {
             request_limit: None,
             #[cfg(feature = "backlog")]
             backlogs: Vec::new(),
-            application: program.unwrap_or_else(|| "unnamed".into()),
-            instance: format!("{}/{}", gethostname::gethostname().to_string_lossy(), process::id()),
+            application: identity::application(),
+            instance: identity::instance(),
         };
         Self { watched, notifiers: Vec::new(), permit: None, period: Duration::from_secs(1) }
     }
@@ -138,11 +139,11 @@ async fn keep_checking(checker: Arc<Mutex<Checker>>, period: Duration, mut stopp
         match timeout(period, stopped.changed()).await {
             Ok(Ok(())) => return,
             Ok(Err(_no_handle_left)) => break,
-            Err(_elapsed) => lock(&checker).check(),
+            Err(_elapsed) => checker.lock().check(),
         }
     }
     let checker = Arc::into_inner(checker).expect("every handle has gone");
-    let outbox = checker.into_inner().unwrap_or_else(PoisonError::into_inner).outbox;
+    let outbox = checker.into_inner().outbox;
     outbox.emptied().await;
 }
 

@@ -33,9 +33,10 @@ mod web_probe;
 mod webhook;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 pub use builder::Builder;
@@ -123,7 +124,7 @@ impl Alarms {
     }
 
     fn checker(&self) -> MutexGuard<'_, Checker> {
-        lock(&self.checker)
+        self.checker.lock()
     }
 }
 
@@ -131,10 +132,6 @@ impl fmt::Debug for Alarms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Alarms").field("deliveries", &self.deliveries()).finish_non_exhaustive()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(all(doctest, feature = "web"))]

@@ -11,10 +11,11 @@ mod sites;
 mod table;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use axum::http::{StatusCode, header};
 use axum::routing::{MethodRouter, get};
+use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 
@@ -122,7 +123,7 @@ impl Collector for Metrics {
         #[cfg(feature = "backlog")]
         backlogs::encode(&mut encoder, &self.backlogs)?;
         let pools = self.registry.pools();
-        let advice = self.advisors.lock().unwrap_or_else(PoisonError::into_inner).latest(&pools);
+        let advice = self.advisors.lock().latest(&pools);
         pools::encode(&mut encoder, &pools, &advice)?;
         sites::encode(&mut encoder, &pools)
     }

@@ -8,9 +8,10 @@
 //! tokio's `Semaphore` would not do: it cannot bound its line, nor shrink below the permits in use.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::LimitSettings;
@@ -43,16 +44,16 @@ pub(super) enum Arrival {
 
 impl Gate {
     pub(super) fn settings(&self) -> LimitSettings {
-        lock(&self.state).settings
+        self.state.lock().settings
     }
 
     pub(super) fn stats(&self) -> LimitStats {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         LimitStats { in_flight: state.in_flight.len(), waiting: state.line.len(), ..state.stats }
     }
 
     pub(super) fn take_peaks(&self) -> LimitPeaks {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let mut peaks = std::mem::take(&mut state.peaks);
         state.note_counts();
         let wait = state.line.first_key_value().map(|(_, (since, _))| since.elapsed());
@@ -63,7 +64,7 @@ impl Gate {
     }
 
     pub(super) fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), SettingsError> {
-        let _one_at_a_time = lock(&self.reconfiguring);
+        let _one_at_a_time = self.reconfiguring.lock();
         let settings = change(self.settings());
         settings.validate()?;
         self.update(|state| state.settings = settings);
@@ -71,7 +72,7 @@ impl Gate {
     }
 
     pub(super) fn arrive(self: &Arc<Self>) -> Arrival {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let ticket = state.next_ticket;
         state.next_ticket += 1;
         let place = || Place { gate: self.clone(), ticket: Some(ticket) };
@@ -92,7 +93,7 @@ impl Gate {
 
     /// Makes a change, then fills whatever room there is from the line.
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let output = change(&mut state);
         let admitted: Vec<_> = std::iter::from_fn(|| state.admit_next()).collect();
         drop(state);
@@ -181,9 +182,4 @@ impl Drop for Place {
             call
         });
     }
-}
-
-/// Only the user's closure in `reconfigure` can panic under a lock, and it leaves nothing half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,17 +5,17 @@ mod reply;
 mod request;
 mod text;
 
-use std::error::Error as _;
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
-use std::{fmt, iter};
 
 use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::RETRY_AFTER;
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, Url};
 
 use super::{Notice, Notifier, NotifyError};
+use crate::http;
 use pace::Pace;
 use reply::Failure;
 
@@ -96,12 +96,10 @@ impl Webhook {
     }
 
     fn new(service: Service, url: &str) -> Result<Self, NotifyError> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| NotifyError::new("the webhook's address is not an http or https URL"))?;
+        let url = http::parse_url(url)
+            .ok_or_else(|| NotifyError::new("the webhook's address is not an http or https URL"))?;
         // Messages are rare, and a connection kept between them would mostly be found dead.
-        let http = Client::builder().redirect(redirect::Policy::none()).pool_max_idle_per_host(0);
-        // Plain HTTP must work on a system that has no certificates to load.
-        let http = if url.scheme() == "http" { http.tls_certs_only([]) } else { http };
+        let http = http::client(url.scheme() == "https").pool_max_idle_per_host(0);
         let http = http.build().map_err(|error| NotifyError::new(describe(error, &url)))?;
         Ok(Self { service, pace: Pace::of(&url), url, secret: None, timeout: Duration::from_secs(10), http })
     }
@@ -120,13 +118,10 @@ impl Webhook {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut response = self.request(notice, now).timeout(self.timeout).send().await?;
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.trim().parse().ok());
-        let mut body = Vec::new();
-        while body.len() < LONGEST_REPLY
-            && self.service != Service::Json
-            && let Some(chunk) = response.chunk().await?
-        {
-            body.extend_from_slice(&chunk);
-        }
+        let body = match self.service {
+            Service::Json => Vec::new(),
+            _ => http::read_body(&mut response, LONGEST_REPLY).await?,
+        };
         Ok(reply::judge(self.service, response.status(), retry_after.map(Duration::from_secs), &body))
     }
 }
@@ -136,9 +131,7 @@ fn describe(error: reqwest::Error, url: &Url) -> String {
     if error.is_timeout() {
         return "no answer in time".into();
     }
-    let error = error.without_url();
-    let cause = iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error).to_string();
-    url.host_str().iter().fold(cause, |cause, host| cause.replace(host, "<hidden>"))
+    url.host_str().iter().fold(http::root_cause(error), |cause, host| cause.replace(host, "<hidden>"))
 }
 
 #[async_trait]

@@ -12,7 +12,6 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::Service;
-use crate::observe::alarms::lock;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -20,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// The largest count in any limit.
 const REMEMBERED: usize = 100;
 
-static PACES: std::sync::Mutex<BTreeMap<Url, Weak<Mutex<Pace>>>> = std::sync::Mutex::new(BTreeMap::new());
+static PACES: parking_lot::Mutex<BTreeMap<Url, Weak<Mutex<Pace>>>> = parking_lot::Mutex::new(BTreeMap::new());
 
 /// Its lock is held for the whole of a request.
 #[derive(Default)]
@@ -32,7 +31,7 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn of(url: &Url) -> Arc<Mutex<Self>> {
-        let mut paces = lock(&PACES);
+        let mut paces = PACES.lock();
         paces.retain(|_, pace| pace.strong_count() > 0);
         let pace = paces.get(url).and_then(Weak::upgrade).unwrap_or_default();
         paces.insert(url.clone(), Arc::downgrade(&pace));
