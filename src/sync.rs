@@ -78,56 +78,7 @@ pub(crate) use modelled::{Parker, spin_until, threads};
 #[cfg(not(corepool_loom))]
 pub(crate) use real::{Parker, spin_until};
 
-#[cfg(not(corepool_loom))]
-mod real {
-    use std::thread::{self, Thread};
-    use std::time::Duration;
-
-    use crate::clock::{self, NEVER, Nanos};
-
-    /// Puts one thread to sleep and wakes it. A sleep may end early.
-    #[derive(Clone, Debug)]
-    pub(crate) struct Parker(Thread);
-
-    impl Parker {
-        pub(crate) fn for_this_thread() -> Self {
-            Self(thread::current())
-        }
-
-        pub(crate) fn park_until(&self, deadline: Nanos) {
-            match deadline {
-                NEVER => thread::park(),
-                _ => thread::park_timeout(Duration::from_nanos(deadline.saturating_sub(clock::now()))),
-            }
-        }
-
-        pub(crate) fn unpark(&self) {
-            self.0.unpark();
-        }
-    }
-
-    /// How long a spinner keeps its core before it offers it to other threads.
-    const YIELD_EVERY: Nanos = 3_000;
-
-    /// Polls `ready` for at most `limit`, and returns its last answer.
-    pub(crate) fn spin_until(limit: Nanos, ready: impl Fn() -> bool) -> bool {
-        let start = clock::stamp();
-        let mut yielded = start;
-        while !ready() {
-            let now = clock::stamp().max(yielded);
-            if now - start >= limit {
-                return false;
-            }
-            if now - yielded >= YIELD_EVERY {
-                thread::yield_now();
-                yielded = now;
-            } else {
-                std::hint::spin_loop();
-            }
-        }
-        true
-    }
-}
-
 #[cfg(corepool_loom)]
 mod modelled;
+#[cfg(not(corepool_loom))]
+mod real;
