@@ -56,6 +56,8 @@ mod registry;
 mod rt;
 mod schedule;
 mod sync;
+#[cfg(not(corepool_loom))]
+mod sys;
 mod task;
 mod unwind;
 #[cfg(feature = "web")]

@@ -24,11 +24,12 @@ macro_rules! per_thread {
 }
 pub(crate) use per_thread;
 
-/// Declares a lazily built global. Each loom execution gets a fresh one.
+/// Declares a lazily built global. A forked child gets a fresh one, and so does each loom execution.
 macro_rules! global {
-    (static $name:ident: $ty:ty = $init:expr;) => {
+    ($(#[$doc:meta])* static $name:ident: $ty:ty = $init:expr;) => {
+        $(#[$doc])*
         #[cfg(not(corepool_loom))]
-        static $name: std::sync::LazyLock<$ty> = std::sync::LazyLock::new(|| $init);
+        static $name: $crate::sync::Global<$ty> = $crate::sync::Global::new(|| $init);
         #[cfg(corepool_loom)]
         loom::lazy_static!(static ref $name: $ty = $init;);
     };
@@ -36,6 +37,8 @@ macro_rules! global {
 pub(crate) use global;
 
 /// A mutex that ignores poisoning: a panic in user code must not take a pool down.
+///
+/// Loom's cannot ignore it, so a model in which a panic unwinds through a guard fails.
 #[derive(Debug)]
 pub(crate) struct Mutex<T>(platform::sync::Mutex<T>);
 
@@ -76,8 +79,13 @@ impl<T> Deref for Padded<T> {
 #[cfg(corepool_loom)]
 pub(crate) use modelled::{Parker, spin_until, threads};
 #[cfg(not(corepool_loom))]
-pub(crate) use real::{Parker, spin_until};
+pub(crate) use {
+    fork::{Generation, Global},
+    real::{Parker, spin_until},
+};
 
+#[cfg(not(corepool_loom))]
+mod fork;
 #[cfg(corepool_loom)]
 mod modelled;
 #[cfg(not(corepool_loom))]

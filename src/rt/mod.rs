@@ -1,13 +1,21 @@
 //! What pools need from their surroundings: threads, timers and the submitters' runtimes.
 
+#[cfg(not(corepool_loom))]
+mod attributes;
 #[allow(dead_code)]
 mod callbacks;
 #[cfg(not(corepool_loom))]
-mod guard;
+mod cores;
 #[cfg(not(corepool_loom))]
-mod host;
+mod guard;
 #[cfg(corepool_loom)]
 pub mod model;
+#[cfg(not(corepool_loom))]
+mod runtime;
+#[cfg(not(corepool_loom))]
+mod spawner;
+#[cfg(not(corepool_loom))]
+mod startup;
 #[cfg(not(corepool_loom))]
 mod thread;
 pub(crate) mod timer;
@@ -20,8 +28,10 @@ pub(crate) use usage::{ThreadUsage, thread_usage, time_waited_for_cores};
 pub(crate) use model::{Host, RuntimeId, cores, current_runtime, spawn_thread, spawn_worker};
 #[cfg(not(corepool_loom))]
 pub(crate) use {
-    host::{Host, RuntimeId, current_runtime},
-    thread::{cores, spawn_thread, spawn_worker},
+    cores::cores,
+    runtime::{Host, RuntimeId, current_runtime},
+    startup::spawn_worker,
+    thread::spawn_thread,
 };
 
 /// A pool, as a runtime that submits to it sees it.

@@ -1,33 +1,18 @@
-//! Starts tokio blocking threads.
+//! Starts threads, and survives when the OS refuses one.
 //!
-//! Each thread is the only one of a private runtime that has no drivers. The application's runtime
-//! would hang at exit on a long-lived loop, and share its thread limit with `tokio::fs`. A runtime
-//! shared between workers would hide a refused thread: once it has one, it queues silently.
+//! They are std's threads and not tokio's blocking threads, because tokio reports a refusal only by
+//! a panic, which a program built with `panic = "abort"` cannot catch.
 
-use std::cell::Cell;
-use std::sync::LazyLock;
+use std::sync::{PoisonError, RwLock};
+use std::thread::Builder;
 
-use tokio::runtime::{Builder, Handle, Id, Runtime};
-
+use super::spawner;
+use crate::sync::global;
 use crate::unwind;
 
-thread_local! {
-    static PRIVATE_RUNTIME: Cell<Option<Id>> = const { Cell::new(None) };
-}
-
-/// Whether `runtime` is the one that carries this thread, which nobody drives.
-pub(super) fn is_private(runtime: &Handle) -> bool {
-    PRIVATE_RUNTIME.get() == Some(runtime.id())
-}
-
-/// The timer thread starts first, so that timeouts still fire once workers have used up the OS.
-pub(crate) fn spawn_worker(
-    name: String,
-    stack_size: Option<usize>,
-    body: impl FnOnce() + Send + 'static,
-) -> Result<(), String> {
-    super::timer::ensure_thread();
-    spawn_thread(name, stack_size, body)
+global! {
+    /// Whoever holds this for writing knows that the crate takes no thread from the OS meanwhile.
+    static STARTING: RwLock<()> = RwLock::new(());
 }
 
 /// Runs `body` on a new thread, or says why the OS refused.
@@ -36,37 +21,37 @@ pub(crate) fn spawn_thread(
     stack_size: Option<usize>,
     body: impl FnOnce() + Send + 'static,
 ) -> Result<(), String> {
-    let mut builder = Builder::new_current_thread();
-    builder.thread_name(name).max_blocking_threads(1);
+    let mut builder = Builder::new().name(name);
     if let Some(bytes) = stack_size {
-        builder.thread_stack_size(bytes);
+        builder = builder.stack_size(bytes);
     }
-    let runtime = builder.build().map_err(|error| error.to_string())?;
-    let handle = runtime.handle().clone();
-    let (id, runtime) = (handle.id(), EndsInBackground(Some(runtime)));
-    // tokio reports a refused thread by panicking.
-    unwind::catch(|| {
-        handle.spawn_blocking(move || {
-            let _runtime = runtime;
-            PRIVATE_RUNTIME.set(Some(id));
-            body();
-        });
+    spawner::run(move || {
+        let _starting = STARTING.read().unwrap_or_else(PoisonError::into_inner);
+        builder.spawn(body).map(drop).map_err(|error| error.to_string())
     })
 }
 
-/// A runtime that can be dropped anywhere, its own thread included.
-struct EndsInBackground(Option<Runtime>);
-
-impl Drop for EndsInBackground {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
+/// Makes a call in which tokio may start one thread, but only if the OS has just shown that it has one to give.
+pub(super) fn let_tokio_spawn<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
+    spawner::run(move || {
+        let _alone = STARTING.write().unwrap_or_else(PoisonError::into_inner);
+        start_and_end_a_thread().map_err(|error| error.to_string())?;
+        unwind::catch(call)
+    })
 }
 
-/// How many threads can compute at once.
-pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
+#[cfg(target_os = "linux")]
+fn start_and_end_a_thread() -> std::io::Result<()> {
+    if let Ok(id) = Builder::new().spawn(nix::unistd::gettid)?.join() {
+        // A thread counts against the limits for a moment after its join, until the kernel forgets its id.
+        while nix::sched::sched_getaffinity(id).is_ok() {
+            std::thread::sleep(std::time::Duration::from_micros(1));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_and_end_a_thread() -> std::io::Result<()> {
+    Builder::new().spawn(|| ()).map(|thread| drop(thread.join()))
 }

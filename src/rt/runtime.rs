@@ -1,0 +1,114 @@
+//! The runtime that a job was submitted from, and that it runs inside.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use tokio::runtime::{Builder, EnterGuard, Handle};
+
+use super::Tenant;
+use super::attributes::Attributes;
+use super::guard::Guard;
+use super::thread::let_tokio_spawn;
+use crate::sync::{Generation, Mutex, global};
+use crate::sys;
+
+pub(crate) use tokio::runtime::Id as RuntimeId;
+
+global! {
+    static RUNTIMES: Mutex<HashMap<RuntimeId, Weak<Host>>> = Mutex::new(HashMap::new());
+}
+
+global! {
+    /// Serves the jobs that were submitted outside any runtime. It lives as long as the process.
+    static FALLBACK: Mutex<Option<Arc<Host>>> = Mutex::new(None);
+}
+
+thread_local! {
+    /// The runtime that this thread was in when it last forked, and the process in which it did.
+    static FORKED_IN: Cell<Option<(RuntimeId, Generation)>> = const { Cell::new(None) };
+}
+
+#[inline]
+pub(crate) fn current_runtime() -> Option<RuntimeId> {
+    Handle::try_current().ok().map(|handle| handle.id())
+}
+
+/// A runtime that jobs are submitted from. There is one for each, shared by all pools.
+pub(crate) struct Host {
+    pub(super) handle: Handle,
+    pub(super) guard: Guard,
+}
+
+impl Host {
+    /// The calling thread's runtime, or the fallback if it has none that works.
+    pub(crate) fn current() -> Result<Arc<Self>, String> {
+        watch_forks();
+        let current = Handle::try_current().ok().filter(|handle| !is_inherited(handle));
+        current.map_or_else(Self::fallback, |handle| Ok(Self::of(handle, true)))
+    }
+
+    /// Fails if the OS refuses the fallback runtime its thread.
+    pub(crate) fn fallback() -> Result<Arc<Self>, String> {
+        let mut fallback = FALLBACK.lock();
+        if let Some(fallback) = &*fallback {
+            return Ok(fallback.clone());
+        }
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).thread_name("corepool-async").enable_all();
+        // Its blocking threads are started by whichever job needs one.
+        builder.on_thread_start(|| {
+            let process = Attributes::of_process();
+            if Attributes::of_this_thread() != process {
+                process.apply();
+            }
+        });
+        let runtime = let_tokio_spawn(move || builder.build())?.map_err(|error| error.to_string())?;
+        let handle = runtime.handle().clone();
+        mem::forget(runtime);
+        Ok(fallback.insert(Self::of(handle, false)).clone())
+    }
+
+    fn of(handle: Handle, can_be_dropped: bool) -> Arc<Self> {
+        let id = handle.id();
+        let mut runtimes = RUNTIMES.lock();
+        if let Some(runtime) = runtimes.get(&id).and_then(Weak::upgrade) {
+            return runtime;
+        }
+        let runtime = Arc::new(Self { handle, guard: Guard::new(can_be_dropped) });
+        runtimes.retain(|_, runtime| runtime.strong_count() > 0);
+        runtimes.insert(id, Arc::downgrade(&runtime));
+        runtime
+    }
+
+    /// Does nothing on an exiting thread whose tokio context has gone, where entering would panic.
+    pub(crate) fn enter(&self) -> Option<EnterGuard<'_>> {
+        let is_exiting = Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed());
+        (!is_exiting).then(|| self.handle.enter())
+    }
+
+    /// Call before this runtime's first job enters `pool`.
+    pub(crate) fn add_tenant(&self, pool: Weak<dyn Tenant>) {
+        self.guard.add_tenant(pool);
+    }
+}
+
+/// Whether this runtime's threads were left behind in the parent process.
+fn is_inherited(runtime: &Handle) -> bool {
+    FORKED_IN.get().is_some_and(|(id, process)| id == runtime.id() && process.is_inherited())
+}
+
+fn watch_forks() {
+    extern "C" fn note_runtime() {
+        FORKED_IN.set(current_runtime().map(|id| (id, Generation::current())));
+    }
+
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.swap(true, Ordering::Relaxed) {
+        // Its first call registers a fork handler, which another fork handler must not do.
+        Generation::current();
+        sys::at_fork(Some(note_runtime), None);
+    }
+}

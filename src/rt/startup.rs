@@ -1,0 +1,18 @@
+//! Starts the crate's own threads before workers can use up those that the OS allows.
+
+use super::runtime::Host;
+use super::{spawner, thread, timer};
+
+/// Runs a worker's `body` on a new thread, or says why the OS refused.
+pub(crate) fn spawn_worker(
+    name: String,
+    stack_size: Option<usize>,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<(), String> {
+    spawner::ensure_thread();
+    timer::ensure_thread();
+    thread::spawn_thread(name, stack_size, body)?;
+    // It comes after the first worker, which matters more. Whoever needs it tries again.
+    let _ = Host::fallback();
+    Ok(())
+}
