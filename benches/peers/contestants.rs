@@ -19,6 +19,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Contestant {
     Corepool,
+    /// corepool with no size. It runs only the headline workloads that have the default queue.
+    Adaptive,
     SpawnBlocking,
     Sharded,
     Blocking,
@@ -36,8 +38,9 @@ pub enum Contestant {
 }
 
 impl Contestant {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Corepool,
+        Self::Adaptive,
         Self::SpawnBlocking,
         Self::Sharded,
         Self::Blocking,
@@ -51,6 +54,7 @@ impl Contestant {
     pub fn name(self) -> &'static str {
         let names = [
             "corepool",
+            "adaptive",
             "spawn_blocking",
             "sharded",
             "blocking",

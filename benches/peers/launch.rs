@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cells::{self, Shape};
+use crate::cells::{self, QueueKind, Shape};
 use crate::contestants::Contestant;
 use crate::jobs::{Job, Source, Work};
 use crate::measure::{Reading, Trial};
@@ -25,6 +25,9 @@ pub fn trial(trial: &Trial) -> Option<Reading> {
     match trial.contestant {
         Contestant::Jdk => java(trial).map(output_of),
         Contestant::Inline if !matches!(trial.cell.job, Job::Compute { .. }) => None,
+        Contestant::Adaptive if trial.cell.queue != QueueKind::Default || !cells::headline().contains(&trial.cell) => {
+            None
+        }
         contestant => {
             let mut command = this_program("--trial", trial);
             command.env(

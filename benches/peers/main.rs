@@ -13,63 +13,35 @@ mod observed {
         panic!("the suite `observed` needs `--features alarms,prometheus`");
     }
 }
+mod options;
 mod overload;
+mod real;
 mod report;
 
+use std::error::Error;
 use std::time::Duration;
 use std::{env, fs};
 
 use cells::Cell;
 use contestants::Contestant;
 use measure::Trial;
+use options::Options;
 use report::Row;
 
-const USAGE: &str = "\
-usage: cargo bench --bench peers -- [SUITE] [OPTIONS]
-
-Suites: headline, sweep, backlog, overload, observed. The default is headline, then overload.
-
-  --rounds N     runs of each contestant, interleaved; the median is shown
-  --millis N     the length of one run
-  --match TEXT   only the workloads whose name contains TEXT; a final $ marks the name's end
-  --only A,B     only these contestants
-  --full         every figure for the sweep too
-  --chart FILE   also draw the results as SVG";
-
-#[derive(Default)]
-struct Options {
-    suite: Option<String>,
-    rounds: Option<usize>,
-    millis: Option<u64>,
-    matches: Vec<String>,
-    only: Option<String>,
-    is_full: bool,
-    chart: Option<String>,
-}
-
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut options = Options::default();
-    let mut args = env::args().skip(1);
-    while let Some(arg) = args.next() {
-        let mut value = || args.next().ok_or_else(|| format!("{arg} needs a value"));
-        match arg.as_str() {
-            "--trial" => return Ok(answer(&serde_json::from_str::<Trial>(&value()?)?.run())?),
-            "--overload-trial" => return Ok(answer(&serde_json::from_str::<overload::Trial>(&value()?)?.run())?),
-            "--bench" => {}
-            "--rounds" => options.rounds = Some(value()?.parse::<std::num::NonZero<usize>>()?.get()),
-            "--millis" => options.millis = Some(value()?.parse()?),
-            "--match" => options.matches.push(value()?),
-            "--only" => options.only = Some(value()?),
-            "--full" => options.is_full = true,
-            "--chart" => options.chart = Some(value()?),
-            "headline" | "sweep" | "backlog" | "overload" | "observed" => options.suite = Some(arg),
-            _ => {
-                eprintln!("{USAGE}");
-                std::process::exit(2);
-            }
+fn main() -> Result<(), Box<dyn Error>> {
+    let args: Vec<_> = env::args().skip(1).collect();
+    if let [mode, task] = &args[..] {
+        match mode.as_str() {
+            "--trial" => answer(&serde_json::from_str::<Trial>(task)?.run()),
+            "--overload-trial" => answer(&serde_json::from_str::<overload::Trial>(task)?.run()),
+            "--real-trial" => answer(&serde_json::from_str::<real::Trial>(task)?.run()),
+            "--capacity" => answer(&serde_json::from_str::<real::Work>(task)?.capacity()),
+            _ => {}
         }
     }
+    let options = Options::parse(args.into_iter())?;
     let rows = match options.suite.as_deref() {
+        Some("real") => return real::run(&options),
         Some("overload") => Vec::new(),
         Some("sweep") => options.compare(cells::sweep(), &Contestant::ALL, 3, 300, options.is_full),
         Some("observed") => options.compare_observed(),
@@ -85,8 +57,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-fn answer(reading: &impl serde::Serialize) -> serde_json::Result<()> {
-    serde_json::to_writer(std::io::stdout(), reading)
+/// Ends a measurement's process, without waiting for the jobs that it leaves.
+fn answer(reading: &impl serde::Serialize) -> ! {
+    println!("{}", serde_json::to_string(reading).expect("plain data"));
+    std::process::exit(0)
 }
 
 impl Options {
@@ -110,21 +84,14 @@ impl Options {
         is_full: bool,
     ) -> Vec<Row> {
         let (steps_per_micro, length) = (jobs::calibrate(), Duration::from_millis(self.millis.unwrap_or(usual_millis)));
-        let is_wanted = |contestant: &Contestant| {
-            self.only.as_ref().is_none_or(|only| only.split(',').any(|name| name == contestant.name()))
-        };
-        let contestants: Vec<_> = field.iter().copied().filter(is_wanted).collect();
+        let contestants: Vec<_> = field.iter().copied().filter(|who| self.wants_contestant(who.name())).collect();
         if is_full {
             Row::print_full_header()
         } else {
             Row::print_brief_header()
         }
         let mut rows = Vec::new();
-        for cell in cells {
-            let name = format!("{}$", cell.name());
-            if !self.matches.is_empty() && !self.matches.iter().any(|text| name.contains(text)) {
-                continue;
-            }
+        for cell in cells.into_iter().filter(|cell| self.wants_workload(&cell.name())) {
             let mut runs = vec![Vec::new(); contestants.len()];
             for round in 0..self.rounds.unwrap_or(usual_rounds) {
                 // Each round starts with a different contestant.

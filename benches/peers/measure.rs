@@ -4,6 +4,7 @@ use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use corepool::Pool;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
@@ -92,6 +93,9 @@ impl Trial {
                 self.with(&runtime, Corepool::<4>(contestants::corepool(&self.cell)))
             }
             Contestant::Corepool => self.with(&runtime, Corepool::<1>(contestants::corepool(&self.cell))),
+            Contestant::Adaptive => {
+                self.with(&runtime, Corepool::<1>(Pool::builder("bench").build().expect("valid settings")))
+            }
             Contestant::SpawnBlocking | Contestant::Sharded => self.with(&runtime, runtime.handle().clone()),
             Contestant::Blocking => {
                 blocking::set_max_blocking_threads(threads.try_into().expect("some threads"));

@@ -30,7 +30,7 @@ pub fn medians(readings: &[Reading]) -> Option<Reading> {
     })
 }
 
-fn show(value: Option<f64>, decimals: usize) -> String {
+pub fn show(value: Option<f64>, decimals: usize) -> String {
     value.filter(|value| value.is_finite()).map_or_else(String::new, |value| format!("{value:.decimals$}"))
 }
 
@@ -79,6 +79,13 @@ impl Row {
                 show(timed(compared.map(|ours| theirs.wall / ours.wall)), 2),
                 show(compared.map(|ours| theirs.cpu / ours.cpu), 2),
             );
+        }
+        if matches!(self.cell.shape, Shape::Burst | Shape::RoundTrip)
+            && let (Some(adaptive), Some(tokio)) = (self.of(Contestant::Adaptive), self.of(Contestant::SpawnBlocking))
+        {
+            let lead = tokio.wall / adaptive.wall;
+            let verdict = if lead >= 10.0 { "met" } else { "NOT met" };
+            println!("  adaptive is {lead:.1}× spawn_blocking, and the goal is 10×: {verdict}");
         }
     }
 
