@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
 use super::consumer::Consumer;
-use super::desk::{Desk, Ending};
 use super::error::SetupError;
+use super::ready_queue::{Outcome, ReadyQueue};
 use super::store::{Limits, Store};
 use super::{Backlog, Delivery};
 use crate::Pool;
@@ -69,7 +69,7 @@ impl<T> Builder<T> {
 
     /// How often a job may fail, panic or crash before it is a dead letter. The default is 5.
     ///
-    /// A crash may be another job's doing, so it takes none of the retries of a job that goes on to fail.
+    /// Crashes and failures are counted apart, since another job may have caused the crash.
     pub fn attempts(mut self, attempts: u32) -> Self {
         self.settings.attempts = attempts;
         self
@@ -133,16 +133,16 @@ impl<T> Builder<T> {
         let runtime = self.validate()?;
         let run = move |payload: &[u8], delivery| match serde_json::from_slice(payload) {
             Ok(job) => match handler(job, delivery) {
-                Ok(()) => Ending::Done,
-                Err(error) => Ending::Failed(with_causes(&*error.into())),
+                Ok(()) => Outcome::Done,
+                Err(error) => Outcome::Failed(with_causes(&*error.into())),
             },
-            Err(error) => Ending::Undecodable(without_values(&error)),
+            Err(error) => Outcome::Undecodable(without_values(&error)),
         };
-        let desk = Arc::new(Desk::new(pool.clone(), &self.settings.name, Box::new(run)));
-        runtime.spawn(Arc::clone(&desk).feed());
-        let consumer = Consumer::new(self.settings.clone(), Arc::clone(&self.store), Arc::clone(&desk));
+        let queue = Arc::new(ReadyQueue::new(pool.clone(), &self.settings.name, Box::new(run)));
+        runtime.spawn(Arc::clone(&queue).submit_tickets());
+        let consumer = Consumer::new(self.settings.clone(), Arc::clone(&self.store), Arc::clone(&queue));
         let consumer = runtime.spawn(consumer.run());
-        Ok(Backlog::new(&runtime, self.settings, self.store, Some((desk, consumer))))
+        Ok(Backlog::new(&runtime, self.settings, self.store, Some((queue, consumer))))
     }
 
     /// Gives a backlog that only enqueues, for consumers elsewhere.
@@ -182,7 +182,7 @@ impl<T> fmt::Debug for Builder<T> {
     }
 }
 
-/// serde's messages quote the payload, and errors are shown to those who may not see that.
+/// Describes a decoding error without quoting the payload, since errors are shown to people who may not see payloads.
 fn without_values(error: &serde_json::Error) -> String {
     let cause = match error.to_string() {
         message if message.starts_with("missing field `") => message,

@@ -14,9 +14,9 @@ use tokio::task::{AbortHandle, JoinHandle};
 
 use super::builder::{Builder, Settings};
 use super::consumer::Unsaved;
-use super::desk::Desk;
 use super::error::{NotEnqueued, Reason};
 use super::monitor::{Monitor, Readings};
+use super::ready_queue::ReadyQueue;
 use super::store::{Appended, NewJob, Status, Store, StoreError};
 use super::writer::Writer;
 
@@ -24,7 +24,7 @@ const MAX_KEY_BYTES: usize = 512;
 /// A batch is one commit, during which the store serves nobody else.
 const MAX_BATCH_JOBS: usize = 1_000_000;
 const MAX_BATCH_BYTES: usize = 256 << 20;
-/// How often `drained` looks for what other processes have done.
+/// How often `drained` reads the status, to notice the jobs that other processes finish.
 const DRAIN_CHECK: Duration = Duration::from_millis(100);
 
 type ConsumerTask = JoinHandle<Result<(), Unsaved>>;
@@ -43,16 +43,16 @@ struct Shared {
     writer: Writer,
     readings: Arc<Readings>,
     reader: AbortHandle,
-    /// None for a producer.
-    desk: Option<Arc<Desk>>,
+    /// A backlog that only enqueues has no ready queue.
+    queue: Option<Arc<ReadyQueue>>,
     consumer: Mutex<Option<ConsumerTask>>,
-    has_looked: AtomicBool,
+    has_checked_store: AtomicBool,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         self.reader.abort();
-        self.desk.iter().for_each(|desk| desk.close());
+        self.queue.iter().for_each(|queue| queue.close());
     }
 }
 
@@ -88,15 +88,15 @@ impl<T> Backlog<T> {
         runtime: &Handle,
         settings: Settings,
         store: Arc<dyn Store>,
-        consumer: Option<(Arc<Desk>, ConsumerTask)>,
+        consumer: Option<(Arc<ReadyQueue>, ConsumerTask)>,
     ) -> Self {
-        let (desk, consumer) = consumer.unzip();
+        let (queue, consumer) = consumer.unzip();
         let writer = Writer::spawn(runtime, Arc::clone(&store), settings.limits);
         let readings = Arc::new(Readings::new(store));
         let reader = runtime.spawn(Arc::clone(&readings).keep_fresh()).abort_handle();
-        let (consumer, has_looked) = (Mutex::new(consumer), AtomicBool::new(false));
+        let (consumer, has_checked_store) = (Mutex::new(consumer), AtomicBool::new(false));
         Self {
-            shared: Arc::new(Shared { settings, writer, readings, reader, desk, consumer, has_looked }),
+            shared: Arc::new(Shared { settings, writer, readings, reader, queue, consumer, has_checked_store }),
             job: PhantomData,
         }
     }
@@ -125,12 +125,12 @@ impl<T> Backlog<T> {
         }
     }
 
-    /// Waits until no job is unfinished, in the store or in this backlog's memory. It outwaits a failing store.
+    /// Waits until no job is unfinished, in the store or in this backlog's memory. If the store fails, it keeps trying.
     pub async fn drained(&self) {
         loop {
-            let idle = self.shared.desk.as_ref().map(|desk| desk.idle.notified());
-            // In this order, since a job that fails in memory moves to the store.
-            if self.shared.desk.as_ref().is_none_or(|desk| desk.in_memory() == 0) && self.is_store_empty().await {
+            let idle = self.shared.queue.as_ref().map(|queue| queue.idle.notified());
+            // Memory is checked before the store, since a job that fails in memory moves to the store.
+            if self.shared.queue.as_ref().is_none_or(|queue| queue.in_memory() == 0) && self.is_store_empty().await {
                 return;
             }
             match idle {
@@ -141,10 +141,10 @@ impl<T> Backlog<T> {
     }
 
     async fn is_store_empty(&self) -> bool {
-        let before = self.shared.desk.as_ref().map(|desk| (desk, desk.appends_ended()));
+        let before = self.shared.queue.as_ref().map(|queue| (queue, queue.appends_ended()));
         let is_empty = self.status().await.is_ok_and(|status| status.depth == 0);
-        if is_empty && let Some((desk, appends_ended)) = before {
-            desk.set_caught_up(Some(appends_ended));
+        if is_empty && let Some((queue, appends_ended)) = before {
+            queue.set_caught_up(Some(appends_ended));
         }
         is_empty
     }
@@ -163,7 +163,7 @@ impl<T> Backlog<T> {
     where
         T: DeserializeOwned,
     {
-        self.shared.desk.iter().for_each(|desk| desk.close());
+        self.shared.queue.iter().for_each(|queue| queue.close());
         let mut consumer = self.shared.consumer.lock().await;
         let Some(task) = consumer.as_mut() else { return Ok(()) };
         let ended = task.await.unwrap_or_else(|error| Err((StoreError::unavailable(error.to_string()), Vec::new())));
@@ -260,26 +260,27 @@ impl<T: Serialize> Backlog<T> {
     }
 
     async fn try_memory(&self, job: NewJob) -> Result<(), NewJob> {
-        let Shared { settings, desk, readings, has_looked, .. } = &*self.shared;
-        let Some(desk) = desk.as_ref().filter(|_| settings.spill) else { return Err(job) };
-        // Each early caller looks for itself, so that one that is no longer polled holds up nobody.
-        if !has_looked.load(Ordering::Acquire) {
+        let Shared { settings, queue, readings, has_checked_store, .. } = &*self.shared;
+        let Some(queue) = queue.as_ref().filter(|_| settings.spill) else { return Err(job) };
+        // Until one check has ended, each caller makes its own, so a future that is no longer polled holds up nobody.
+        if !has_checked_store.load(Ordering::Acquire) {
             self.is_store_empty().await;
-            has_looked.store(true, Ordering::Release);
+            has_checked_store.store(true, Ordering::Release);
         }
-        // Jobs that fail in memory pass the limit, so they must stop coming once it is reached.
+        // A job that fails in memory is stored even past `max_jobs`, so none may skip a store that is full.
         if matches!(readings.latest(), Some(Ok(status)) if status.depth + status.dead >= settings.limits.max_jobs) {
             return Err(job);
         }
-        desk.offer(job.payload).await.map_err(|payload| NewJob { payload, key: None })
+        queue.offer(job.payload).await.map_err(|payload| NewJob { payload, key: None })
     }
 
     async fn append(&self, jobs: Vec<NewJob>) -> Result<Vec<Receipt>, Reason> {
         if jobs.is_empty() {
             return Ok(Vec::new());
         }
-        let storing = self.shared.desk.as_ref().filter(|_| self.shared.settings.spill).map(Desk::storing);
-        let appended = self.shared.writer.append(jobs, storing).await.map_err(Reason::Store)?;
+        let append_guard =
+            self.shared.queue.as_ref().filter(|_| self.shared.settings.spill).map(ReadyQueue::begin_append);
+        let appended = self.shared.writer.append(jobs, append_guard).await.map_err(Reason::Store)?;
         let receipt = |appended| match appended {
             Appended::Stored(id) => Receipt::Stored(id),
             Appended::Duplicate(id) => Receipt::Duplicate(id),

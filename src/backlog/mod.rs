@@ -24,11 +24,11 @@
 
 mod builder;
 mod consumer;
-mod desk;
 mod error;
 mod handle;
 mod json;
 mod monitor;
+mod ready_queue;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "sqlite")]

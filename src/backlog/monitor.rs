@@ -1,4 +1,4 @@
-//! A backlog's status for those who cannot await it.
+//! Caches a backlog's status, for callers that cannot wait for the store.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -48,7 +48,7 @@ impl Monitor {
 pub(super) struct Readings {
     pub(super) store: Arc<dyn Store>,
     begun: AtomicU64,
-    /// With the number of readings begun before it, so that an older one cannot replace it.
+    /// The latest status comes with its serial number, so that a slow older reading cannot replace it.
     latest: Mutex<Option<(u64, Result<Status, StoreError>)>>,
 }
 

@@ -1,4 +1,4 @@
-//! The seam between a backlog and whatever keeps its jobs.
+//! The interface between a backlog and whatever keeps its jobs.
 
 use std::error::Error;
 use std::fmt;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use super::desk::Storing;
+use super::ready_queue::AppendGuard;
 use super::store::{Appended, Limits, NewJob, Store, StoreError};
 
 /// A group takes no further request once it has this many jobs or bytes.
@@ -17,13 +17,13 @@ type Answer = Result<Vec<Appended>, StoreError>;
 struct Request {
     jobs: Vec<NewJob>,
     reply: oneshot::Sender<Answer>,
-    /// Travels with the request, since the caller may stop waiting.
-    storing: Option<Storing>,
+    /// Marks the append as in flight. The request owns it, since the caller may stop waiting before the append ends.
+    append_guard: Option<AppendGuard>,
 }
 
 impl Request {
     fn answer(self, answer: Answer) {
-        drop(self.storing);
+        drop(self.append_guard);
         drop(self.reply.send(answer));
     }
 }
@@ -36,7 +36,7 @@ impl Writer {
         runtime.spawn(async move {
             let mut last_group = 0;
             while let Some(first) = requests.recv().await {
-                await_company(&requests, last_group).await;
+                wait_for_more_requests(&requests, last_group).await;
                 let group = gather(first, &mut requests);
                 last_group = group.len();
                 commit(&*store, group, limits).await;
@@ -45,15 +45,16 @@ impl Writer {
         Self(sender)
     }
 
-    pub(super) async fn append(&self, jobs: Vec<NewJob>, storing: Option<Storing>) -> Answer {
+    pub(super) async fn append(&self, jobs: Vec<NewJob>, append_guard: Option<AppendGuard>) -> Answer {
         let (reply, answer) = oneshot::channel();
-        drop(self.0.send(Request { jobs, reply, storing }).await);
+        drop(self.0.send(Request { jobs, reply, append_guard }).await);
         answer.await.unwrap_or_else(|_| Err(StoreError::unavailable("the backlog's runtime has shut down")))
     }
 }
 
-/// The callers that the last commit woke are likely to enqueue again. This lets them, for as long as they keep coming.
-async fn await_company(requests: &mpsc::Receiver<Request>, last_group: usize) {
+/// The callers that the last commit woke are likely to enqueue again. This yields to them for as long as requests keep
+/// arriving, so that they share the next commit.
+async fn wait_for_more_requests(requests: &mpsc::Receiver<Request>, last_group: usize) {
     while requests.len() + 1 < last_group {
         let before = requests.len();
         tokio::task::yield_now().await;
@@ -67,7 +68,7 @@ fn gather(first: Request, requests: &mut mpsc::Receiver<Request>) -> Vec<Request
     let (mut group, mut jobs, mut bytes) = (Vec::new(), 0, 0);
     let mut next = Some(first);
     while let Some(request) = next {
-        // Callers that time out and try again would otherwise bury a slow store under copies.
+        // Abandoned requests are skipped, or callers that time out and retry would flood a slow store with copies.
         if !request.reply.is_closed() {
             jobs += request.jobs.len();
             bytes += request.jobs.iter().map(|job| job.payload.len()).sum::<usize>();
@@ -89,14 +90,14 @@ async fn commit(store: &dyn Store, group: Vec<Request>, limits: Limits) {
                 }
                 return;
             }
-            // Some of them may fit.
+            // The whole group does not fit, but some of its requests may, so they are tried one by one.
             Err(StoreError::Full) => {}
             Err(error) => return group.into_iter().for_each(|request| request.answer(Err(error.clone()))),
         }
     }
     let mut outage = None;
     for mut request in group {
-        // Each call to a store that has stopped answering would take a whole timeout.
+        // After an outage the remaining requests fail at once, since each call would take a whole timeout.
         let answer = match outage.clone() {
             Some(error) => Err(error),
             None => store.append(std::mem::take(&mut request.jobs), limits).await,

@@ -116,7 +116,7 @@ impl<F, T: Send + 'static> Window<F, T> {
         self.tasks.push_back(Task::new(job));
     }
 
-    /// The job that must now wait for room, if there is nothing else to wait for.
+    /// Takes the job that found the pool full, if no job is in flight whose end the map could wait for instead.
     fn take_stuck(&mut self) -> Option<JobRef> {
         self.unplaced.take_if(|_| self.tasks.is_empty())
     }

@@ -42,13 +42,14 @@ impl Targets {
         }
     }
 
-    /// Changes nothing.
+    /// Validates a document against the pools as they are, and changes nothing.
     pub(super) fn plan(&self, parsed: Parsed) -> Result<Plan, Error> {
         let old = by_id(self.in_force.as_deref());
         let (mut steps, mut faults) = (Vec::new(), Vec::new());
         for (entry, place) in parsed.config.pools.iter().zip(&parsed.pool_places) {
             let pool = self.registry.pool(&entry.id).ok();
-            // So an edit to one pool does not undo what the application has set on another.
+            // An unchanged entry is skipped, so that editing one pool does not undo what the application set on
+            // another.
             if pool.is_some() && old.get(&*entry.id) == Some(&entry) {
                 continue;
             }
@@ -74,7 +75,7 @@ impl Targets {
         Ok(Step { pool, is_new, built_with, settings, prestart: entry.prestart })
     }
 
-    /// Cannot fail. Returns the settings now in force.
+    /// Applies a plan, which cannot fail, and returns the settings now in force.
     pub(super) fn carry_out(&mut self, Plan { config, steps }: Plan) -> Arc<Config> {
         for Step { pool, is_new, built_with, settings, prestart } in steps {
             let is_done = is_new && self.registry.insert(pool.clone()).is_ok();

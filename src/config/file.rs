@@ -59,7 +59,7 @@ impl FileSource {
     }
 }
 
-/// The file itself cannot carry the lock, since each rename makes it another file.
+/// Locks `NAME.lock` beside the target. The target itself cannot be locked, since each publish replaces it by a rename.
 fn lock_beside(target: &Path) -> io::Result<File> {
     let mut path = target.as_os_str().to_owned();
     path.push(".lock");
@@ -82,7 +82,7 @@ fn replace(target: &Path, text: &str) -> io::Result<()> {
         draft.as_file().set_permissions(metadata.permissions())?;
         let mut start = Vec::new();
         old.take(3).read_to_end(&mut start)?;
-        // Without its mark, some Windows programs would misread the file.
+        // Without its byte order mark, some Windows programs would misread the file.
         if encoding_rs::Encoding::for_bom(&start).is_some() {
             draft.write_all("\u{feff}".as_bytes())?;
         }
@@ -90,12 +90,12 @@ fn replace(target: &Path, text: &str) -> io::Result<()> {
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;
     draft.persist(target)?;
-    // The rename has happened, also on a system that cannot sync a directory.
+    // An error is ignored, since the rename has happened and some systems cannot sync a directory.
     let _at_best = File::open(directory).and_then(|directory| directory.sync_all());
     Ok(())
 }
 
-/// Otherwise a publisher that runs as root would lock the application out of a private file.
+/// Gives the new file the old one's owner. Otherwise a publisher that runs as root would lock the application out.
 #[cfg(unix)]
 fn keep_owner(draft: &File, old: &fs::Metadata) {
     use std::os::unix::fs::{MetadataExt, fchown};

@@ -1,10 +1,10 @@
-//! Settings in force, in a document's words.
+//! Lists the settings in force under a document's keys.
 
 use std::time::Duration;
 
 use crate::{Rejection, Settings};
 
-/// Settings that can be told under a document's keys, whether they came from one or from code.
+/// Settings that can be listed under a document's keys, whether they came from one or from code.
 ///
 /// ```
 /// use corepool::{Settings, config::Keys};

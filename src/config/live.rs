@@ -34,8 +34,8 @@ struct Shared {
     source: Box<dyn Source>,
     /// The pools that the registry had once the first document was applied.
     first_pools: HashSet<String>,
-    /// Held for the whole of a reload, so that reloads take turns.
-    turn: Arc<tokio::sync::Mutex<Turn>>,
+    /// This is locked for the whole of a reload, so that reloads run one at a time.
+    reload_state: Arc<tokio::sync::Mutex<ReloadState>>,
     /// Tells the watcher that it is waiting on a version that is no longer the one last seen.
     reloaded: Notify,
     view: Mutex<(Arc<Config>, Status)>,
@@ -44,9 +44,10 @@ struct Shared {
     request_limit: crate::web::RequestLimit,
 }
 
-struct Turn {
+struct ReloadState {
     targets: Targets,
-    /// The version last fetched, even if it was refused. Watching for any other would never wait.
+    /// The version last fetched, even if it was refused. The watcher waits for a change from this one, or it would
+    /// fetch a refused document in a loop.
     seen: Option<String>,
 }
 
@@ -81,7 +82,7 @@ impl LiveConfig {
                 events: broadcast::Sender::new(EVENTS_KEPT),
                 #[cfg(feature = "web")]
                 request_limit: targets.request_limit.clone(),
-                turn: Arc::new(tokio::sync::Mutex::new(Turn { targets, seen })),
+                reload_state: Arc::new(tokio::sync::Mutex::new(ReloadState { targets, seen })),
             }))
         })
         .await?;
@@ -129,10 +130,10 @@ impl LiveConfig {
     ///
     /// The document is missing, unreadable or invalid. The last good settings stay.
     pub async fn reload(&self) -> Result<(), Error> {
-        let turn = self.shared.turn.clone().lock_owned().await;
+        let reload_state = self.shared.reload_state.clone().lock_owned().await;
         let document = self.shared.source.read().await.inspect_err(|error| self.shared.note_health(Some(error)))?;
         self.shared.reloaded.notify_one();
-        self.shared.clone().take(turn, document).await
+        self.shared.clone().load(reload_state, document).await
     }
 
     /// Validates `text`, and publishes it if the source's version is still `expected`.
@@ -143,8 +144,8 @@ impl LiveConfig {
     ///
     /// [`Error::Invalid`], [`Error::Conflict`], or the source's failure.
     pub async fn publish(&self, text: &str, expected: Option<&str>) -> Result<(), Error> {
-        let (turn, draft) = (self.shared.turn.clone().lock_owned().await, text.to_owned());
-        unblock(move || turn.targets.plan(Parsed::new(&draft)?).map(drop)).await?;
+        let (reload_state, draft) = (self.shared.reload_state.clone().lock_owned().await, text.to_owned());
+        unblock(move || reload_state.targets.plan(Parsed::new(&draft)?).map(drop)).await?;
         self.shared.source.publish(text, expected).await
     }
 
@@ -161,17 +162,17 @@ impl Shared {
 
     async fn follow(self: Arc<Self>) {
         loop {
-            let seen = self.turn.lock().await.seen.clone();
-            let news = tokio::select! {
-                news = self.source.watch(seen.as_deref()) => news,
+            let seen = self.reload_state.lock().await.seen.clone();
+            let change = tokio::select! {
+                change = self.source.watch(seen.as_deref()) => change,
                 () = self.reloaded.notified() => continue,
             };
-            match news {
+            match change {
                 Ok(document) => {
-                    let turn = self.turn.clone().lock_owned().await;
+                    let reload_state = self.reload_state.clone().lock_owned().await;
                     // After a `reload` in between, this document may be the older one.
-                    if turn.seen == seen {
-                        let _in_the_status = self.clone().take(turn, document).await;
+                    if reload_state.seen == seen {
+                        let _in_the_status = self.clone().load(reload_state, document).await;
                     }
                 }
                 Err(error) => self.await_recovery(&error).await,
@@ -179,7 +180,7 @@ impl Shared {
         }
     }
 
-    /// What is read here is dropped: `watch` will bring it, once it has settled.
+    /// Retries until the source answers. The document that it reads is dropped, since `Source::watch` returns it next.
     async fn await_recovery(&self, error: &Error) {
         self.note_health(Some(error));
         tokio::time::sleep(FIRST_RETRY).await;
@@ -197,13 +198,18 @@ impl Shared {
         }
     }
 
-    /// The turn goes along to the blocking thread, so that dropping this future cannot split a reload.
-    async fn take(self: Arc<Self>, mut turn: OwnedMutexGuard<Turn>, document: Option<Document>) -> Result<(), Error> {
+    /// Applies or refuses a document. The lock moves to the blocking thread, so dropping this future cannot cut a
+    /// reload short.
+    async fn load(
+        self: Arc<Self>,
+        mut reload_state: OwnedMutexGuard<ReloadState>,
+        document: Option<Document>,
+    ) -> Result<(), Error> {
         unblock(move || {
             self.note_health(None);
-            turn.seen = version_of(&document).map(str::to_owned);
+            reload_state.seen = version_of(&document).map(str::to_owned);
             let document = document.ok_or_else(|| Error::Missing(self.source.to_string()));
-            document.and_then(|document| self.apply(&mut turn.targets, &document)).inspect_err(|error| {
+            document.and_then(|document| self.apply(&mut reload_state.targets, &document)).inspect_err(|error| {
                 let mut view = self.view();
                 view.1.refusal = Some(error.clone());
                 view.1.refused += 1;

@@ -39,7 +39,7 @@ pub use keys::Keys;
 pub use live::LiveConfig;
 pub use source::{Document, Source};
 
-/// Room for the most pools that a document may have, with a dozen keys each.
+/// This leaves room for 10,000 pools, the most that a document may have, with a dozen keys each.
 const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 
 fn check_size(bytes: usize) -> Result<(), Fault> {

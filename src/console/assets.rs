@@ -13,11 +13,12 @@ pub(super) const SCRIPT: &str = include_str!("assets/console.js");
 pub(super) const CHARTS: &str =
     concat!(include_str!("assets/vendor/uPlot.iife.min.js"), ";\n", include_str!("assets/charts.js"));
 
-/// Goes into each asset's address, so that browsers can keep it for good.
+/// A hash of the assets. It goes into each asset's address, so that browsers can keep it for good.
 pub(super) static VERSION: LazyLock<String> =
     LazyLock::new(|| format!("{:x}", md5::compute([STYLES, SCRIPT, CHARTS].concat())));
 
-/// Pages that need no login have the styles inline, by their hash, since the assets do need one.
+/// The content security policy. Assets are served only after a login, so the login and error pages have their styles
+/// inline, and the policy allows those by their hash.
 pub(super) static POLICY: LazyLock<String> = LazyLock::new(|| {
     // A checkout may have CRLF, which a browser reads as LF before it hashes.
     let styles = BASE64_STANDARD.encode(Sha256::digest(STYLES.replace("\r\n", "\n")));

@@ -11,7 +11,7 @@ use super::watch::{Origin, PoolView, ServiceView};
 use crate::config::edit::{Changes, Entry, Target, Written};
 use crate::config::{Document, Error, Fault};
 
-/// Others may be changing other parts of the document.
+/// A save is tried this often, since others may be changing other parts of the document.
 const TRIES: u32 = 4;
 /// Nacos may serve the old document for a moment after a publish.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -31,13 +31,13 @@ pub(super) struct Subject {
     service: String,
     target: Target,
     origin: Origin,
-    /// What its instances have from code or variables.
+    /// The settings that the pool's instances have from code or variables, and that an edit must not contradict.
     constraints: BTreeSet<BTreeMap<String, String>>,
 }
 
 #[derive(Clone)]
 pub(super) struct Proposal {
-    /// The values that its author saw. It conflicts if any of them is another now.
+    /// The values that the form began with. The proposal conflicts if any of them has changed since.
     pub(super) seen: Changes,
     pub(super) changes: Changes,
     pub(super) reverts: Option<u64>,
@@ -62,7 +62,7 @@ impl Subject {
         self.with_entry(self.document().await?, read).await
     }
 
-    /// Does all but publish, and gives the warnings.
+    /// Validates and drafts the changes without publishing them, and gives the warnings.
     pub(super) async fn review(&self, changes: Changes) -> Result<Vec<Fault>, Refusal> {
         self.with_entry(self.document().await?, move |subject, entry| Ok(subject.draft(&entry, &changes)?.1)).await
     }
@@ -73,7 +73,7 @@ impl Subject {
         document.ok_or(Refusal::Failed("The settings document does not exist."))
     }
 
-    /// Parsing a large document takes too long for an async thread.
+    /// Runs `work` on the pool's entry on a blocking thread, since parsing a large document takes a while.
     async fn with_entry<T: Send + 'static>(
         &self,
         document: Document,
@@ -84,7 +84,7 @@ impl Subject {
         tokio::task::spawn_blocking(work).await.map_err(failed("The settings cannot be edited here."))?
     }
 
-    /// The new text, and the warnings.
+    /// Validates the changes for every instance, and returns the new text and the warnings.
     fn draft(&self, entry: &Entry, changes: &Changes) -> Result<(String, Vec<Fault>), Refusal> {
         let mut warnings = Vec::new();
         for assumed in &self.constraints {
@@ -111,7 +111,7 @@ impl Editor {
         turns.entry(origin.source().to_string()).or_default().clone()
     }
 
-    /// Gives the id of the change's record. It goes on to its end if the browser goes away.
+    /// Saves a proposal, and returns the id of its record in the history. It finishes even if the browser disconnects.
     pub(super) async fn save(
         self: Arc<Self>,
         subject: Subject,
@@ -131,7 +131,7 @@ impl Editor {
         saving.await.map_err(failed("The change was cut short. Look at the history."))?
     }
 
-    /// `None` if the document changed between reading and publishing.
+    /// Records and publishes the change. It returns `None` if the document changed between reading and publishing.
     async fn try_once(&self, subject: &Subject, proposal: Arc<Proposal>, user: &str) -> Result<Option<u64>, Refusal> {
         let (document, reverts) = (subject.document().await?, proposal.reverts);
         let prepare = move |subject: &Subject, entry: Entry| {
@@ -199,7 +199,7 @@ fn differences(old: &Changes, new: impl Fn(&str) -> Option<String>) -> Vec<Chang
     all.filter(|change| change.old != change.new).collect()
 }
 
-/// Only for the errors of an [`Entry`], which are safe to show.
+/// Shows an error's faults to the user. Use it only for the errors of an [`Entry`], which quote no secret.
 fn invalid(error: Error) -> Refusal {
     match error {
         Error::Invalid(faults) => Refusal::Invalid(faults),
@@ -207,7 +207,8 @@ fn invalid(error: Error) -> Refusal {
     }
 }
 
-/// The cause goes to the log only, since it may hold a path, an address or a line of the document.
+/// Shows `words` to the user. The cause goes to the log only, since it may hold a path, an address or a line of the
+/// document.
 fn failed<E: std::fmt::Display>(words: &'static str) -> impl Fn(E) -> Refusal {
     move |cause| {
         tracing::warn!("the console cannot edit settings: {cause}");

@@ -9,12 +9,12 @@ use crate::config::{Error, FileSource, Source};
 
 const FORMAT: u32 = 1;
 const RECORDS_KEPT: usize = 1000;
-/// Consoles may share the file.
+/// A write is tried this often, since other consoles may be writing the same file.
 const TRIES: usize = 8;
 
 pub(super) struct History {
     file: FileSource,
-    /// Only other consoles are left to race with.
+    /// Makes this console's writes take turns, so that they can conflict only with other consoles'.
     turn: tokio::sync::Mutex<()>,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Record {
     pub(super) is_confirmed: bool,
 }
 
-/// `None` means that the key is not written.
+/// One key's old and new value. `None` means that the document does not have the key.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Change {
     pub(super) key: String,
@@ -52,12 +52,12 @@ impl History {
         Self { file: FileSource::new(path), turn: tokio::sync::Mutex::default() }
     }
 
-    /// The oldest first.
+    /// Reads the records, the oldest first.
     pub(super) async fn records(&self) -> Result<Vec<Record>, Error> {
         Ok(self.load().await?.0)
     }
 
-    /// Gives the record's id.
+    /// Appends a record, and returns the id that it was given.
     pub(super) async fn add(&self, record: &Record) -> Result<u64, Error> {
         self.change(|records| {
             let id = records.last().map_or(1, |last| last.id.saturating_add(1));

@@ -40,7 +40,7 @@ use access::Access;
 use editing::Editor;
 use history::History;
 pub use instance::Instance;
-use watch::{Roster, Views};
+use watch::{Inventory, Views};
 
 /// The console's pages, and the task that samples for them.
 ///
@@ -64,7 +64,7 @@ impl Console {
     ///
     /// Outside a tokio runtime that has timers.
     pub async fn embedded(instance: Instance) -> Self {
-        Self::start(instance.settings(), Roster::Local(instance)).await
+        Self::start(instance.settings(), Inventory::Local(instance)).await
     }
 
     /// A console for the services that `live` lists under `console.services`, or finds by `console.discovery`.
@@ -77,13 +77,13 @@ impl Console {
     ///
     /// Outside a tokio runtime that has timers and I/O.
     pub async fn fleet(live: &LiveConfig) -> Result<Self, Error> {
-        Ok(Self::start(Settings(Some(live.clone())), Roster::fleet(live)?).await)
+        Ok(Self::start(Settings(Some(live.clone())), Inventory::fleet(live)?).await)
     }
 
-    async fn start(settings: Settings, roster: Roster) -> Self {
+    async fn start(settings: Settings, inventory: Inventory) -> Self {
         Self(Arc::new(Shared {
-            is_fleet: !matches!(roster, Roster::Local(_)),
-            views: Views::start(settings.clone(), roster).await,
+            is_fleet: !matches!(inventory, Inventory::Local(_)),
+            views: Views::start(settings.clone(), inventory).await,
             access: Access::new(settings.clone()),
             editor: Editor::new(History::new(settings.history_file())),
             settings,
@@ -122,7 +122,7 @@ impl Console {
         let explain = |error: io::Error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"));
         let listener = TcpListener::bind(address).await.map_err(explain)?;
         let base = format!("http://{}", listener.local_addr()?);
-        say(format_args!("listening on {base}/"));
+        print_notice(format_args!("listening on {base}/"));
         self.0.access.announce_at(&base);
         axum::serve(listener, routes::all::<()>(&self.0)).await
     }
@@ -164,7 +164,7 @@ impl Settings {
         self.0.as_ref()?.source().path()
     }
 
-    /// Where a path that the document gives leads.
+    /// Resolves a path in the document against the directory of the settings file, if there is one.
     fn resolve(&self, path: &str) -> PathBuf {
         self.file().and_then(Path::parent).map_or_else(|| path.into(), |directory| directory.join(path))
     }
@@ -175,8 +175,8 @@ impl Settings {
     }
 }
 
-/// Not through `tracing`, which may have no subscriber, or one that ships a login link to everybody's log search.
-fn say(words: fmt::Arguments<'_>) {
+/// Prints on standard error. `tracing` may have no subscriber, or one that would copy a login link into a shared log.
+fn print_notice(words: fmt::Arguments<'_>) {
     use io::Write;
 
     let _nobody_may_be_reading = writeln!(io::stderr(), "corepool console: {words}");
@@ -186,7 +186,7 @@ fn is_same_secret(one: &str, other: &str) -> bool {
     use sha2::{Digest, Sha256};
     use subtle::ConstantTimeEq;
 
-    // Digests, so that not even the length shows.
+    // Digests are compared, so that the timing does not reveal even the secret's length.
     Sha256::digest(one)[..].ct_eq(&Sha256::digest(other)[..]).into()
 }
 

@@ -39,7 +39,7 @@ pub(super) fn all<S>(console: &Arc<Shared>) -> Router<S> {
         .with_state(console.clone())
 }
 
-/// Leads into the console's directory, from its path with or without the last slash.
+/// Redirects to the first page, from the console's path with or without the last slash.
 async fn enter(State(console): State<Arc<Shared>>, OriginalUri(uri): OriginalUri) -> Redirect {
     let page = if console.is_fleet { "services" } else { "pools" };
     Redirect::to(&match uri.path().rsplit('/').next().unwrap_or_default() {

@@ -16,23 +16,23 @@ pub(super) const MAX_POOLS: usize = 1000;
 pub(super) struct Snapshot {
     pub(super) format: u32,
     pub(super) instance: String,
-    /// Differs after a restart, when the counters start again.
+    /// Identifies the process. It differs after a restart, when the counters start again.
     pub(super) run: String,
-    /// Rates are worked out from this, so neither the network nor a wall clock bends them.
+    /// Rates are worked out from this, so neither network delay nor a change of the wall clock distorts them.
     pub(super) uptime_ms: u64,
     pub(super) settings: Option<SettingsState>,
     pub(super) pools: Vec<PoolState>,
-    /// Pools past the limit.
+    /// How many pools were left out because there are more than `MAX_POOLS`.
     pub(super) pools_omitted: u64,
     pub(super) backlogs: Vec<BacklogState>,
-    /// The newest first, or `None` if the instance runs no alarms.
+    /// The recent alarms, the newest first, or `None` if the instance runs no alarms.
     pub(super) alarms: Option<Vec<Alarm>>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SettingsState {
     pub(super) version: String,
-    /// Why it is not taking new settings, in words that quote nothing.
+    /// Why the instance is not taking new settings, in words that quote nothing from the document.
     pub(super) trouble: Option<String>,
 }
 
@@ -67,7 +67,7 @@ pub(super) struct Levels {
 pub(super) struct Counts {
     pub(super) completed: u64,
     pub(super) failed: u64,
-    /// Refused, or given to the rejection policy.
+    /// Jobs that were refused, or given to the rejection policy.
     pub(super) rejected: u64,
     pub(super) timed_out: u64,
 }
@@ -112,7 +112,7 @@ pub(super) struct Alarm {
 pub(super) struct BacklogState {
     pub(super) name: String,
     pub(super) max_jobs: u64,
-    /// `None` while the store gives none.
+    /// The status is `None` while the store does not answer.
     pub(super) status: Option<BacklogStatus>,
     pub(super) dead_letters: Vec<DeadLetter>,
 }
@@ -126,7 +126,7 @@ pub(super) struct BacklogStatus {
     pub(super) age_seconds: f64,
 }
 
-/// The payload stays in the store, since it may hold personal data.
+/// A dead letter without its payload, which stays in the store since it may hold personal data.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct DeadLetter {
     pub(super) id: u64,

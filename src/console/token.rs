@@ -1,4 +1,4 @@
-//! What a fleet's console shows to an instance.
+//! The credential with which a fleet's console reads an instance that it has discovered in Nacos.
 
 use std::net::SocketAddr;
 
@@ -11,16 +11,18 @@ use crate::config::Secret;
 pub(super) const PATH_KEY: &str = "corepool-path";
 pub(super) const DATA_ID_KEY: &str = "corepool-data-id";
 
-/// A registered endpoint, as both sides spell it. The path cannot name another host.
+/// The URL of a registered endpoint, written so that console and instance get the same text. No `path` can change the
+/// host.
 pub(super) fn endpoint(address: SocketAddr, path: &str) -> String {
-    // Without an IPv6 scope, which Nacos does not keep.
+    // This drops any IPv6 scope, which Nacos does not keep.
     let address = SocketAddr::new(address.ip(), address.port());
     let mut url = Url::parse(&format!("http://{address}")).expect("an IP address and a port make a URL");
     url.set_path(path);
     url.into()
 }
 
-/// Stands in for the token at one endpoint. Anybody may have registered that, so it must open no other.
+/// A credential that only this endpoint accepts. The token itself is not sent, since anybody may have registered the
+/// endpoint and could then use it on the others.
 pub(super) fn proof(token: &Secret, endpoint: &str) -> String {
     signature(token, &format!("corepool endpoint {endpoint}"))
 }

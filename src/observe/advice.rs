@@ -18,7 +18,7 @@ const CATCH_UP: f64 = 5.0;
 /// A pool that uses this share of the cores has filled them.
 const FULL_CORES: f64 = 0.85;
 
-/// Counted once, since that reads several files.
+/// The cores are counted once, since that reads several files.
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// A suggested size, and why.
@@ -76,7 +76,7 @@ impl Advisor {
         self.advise_on(pool, &pool.stats())
     }
 
-    /// For a caller that has just read the pool's `stats`.
+    /// Like `advise`, for a caller that has just read the pool's `stats`.
     pub(super) fn advise_on(&mut self, pool: &Pool, stats: &Stats) -> Option<Advice> {
         let now = Instant::now();
         let advice = self.period(pool, stats, now).map(|period| period.advice());
@@ -163,7 +163,7 @@ struct Period {
     split: Option<Split>,
 }
 
-/// The rest of the run time went on waiting for a core.
+/// How long a job computed and how long it was blocked. It spent the rest of its run time waiting for a core.
 #[derive(Clone, Copy)]
 struct Split {
     compute: f64,

@@ -43,7 +43,7 @@ pub fn blocking<F: BlockingFn<A>, A>(pool: &Pool, handler: F) -> Blocking<F> {
     Blocking { pool: pool.clone(), handler: Arc::new(handler), location: Location::caller(), timeout: None }
 }
 
-/// Lets the compiler refuse an unfit function where it is named, and say why. Public in name only.
+/// Lets the compiler refuse an unfit function where it is named, and say why. It is not exported.
 #[diagnostic::on_unimplemented(
     message = "this is not a blocking handler",
     label = "expected a plain `Fn` of up to 16 extractors that returns an `IntoResponse`",

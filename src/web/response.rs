@@ -35,7 +35,7 @@ impl IntoResponse for Error {
         let (status, error) = (response.status(), &self as &(dyn std::error::Error + 'static));
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(status = status.as_u16(), error, "request failed");
-        } else if let Some(suppressed) = warning_turn() {
+        } else if let Some(suppressed) = allow_warning() {
             tracing::warn!(status = status.as_u16(), error, suppressed, "request not served");
         } else {
             tracing::debug!(status = status.as_u16(), error, "request not served");
@@ -45,8 +45,10 @@ impl IntoResponse for Error {
     }
 }
 
-/// An overloaded server must not also write a line for each request. Gives the number left out since the last.
-fn warning_turn() -> Option<u64> {
+/// Allows one warning in each period, so that an overloaded server does not also log every request.
+///
+/// When a warning is allowed, it returns how many were suppressed since the last.
+fn allow_warning() -> Option<u64> {
     static WARNINGS: Mutex<(Option<Instant>, u64)> = Mutex::new((None, 0));
     let (last, suppressed) = &mut *WARNINGS.lock();
     if last.is_some_and(|last| last.elapsed() < BETWEEN_WARNINGS) {

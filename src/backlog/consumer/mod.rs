@@ -1,9 +1,13 @@
 //! The task that claims jobs, keeps their leases, and settles them.
 //!
-//! It works in rounds. Whatever ends during one shares the next one's commit.
+//! It works in rounds. All the jobs that end during one round are settled together in the next.
+//!
+//! A crash counts as an attempt of every claimed job, and does not say which job caused it. A job whose last attempt
+//! ended in a crash is therefore only a *suspect*. It runs once more, alone and marked in the store, and becomes a dead
+//! letter only if the process crashes again.
 
-mod judge;
 mod runtime_end;
+mod verdict;
 mod window;
 
 use std::collections::{HashMap, VecDeque};
@@ -15,31 +19,33 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use self::judge::judge;
+use self::verdict::verdict_for;
 use self::window::Window;
 use super::builder::Settings;
-use super::desk::{Desk, Source, Storing, Work};
+use super::ready_queue::{AppendGuard, ReadyQueue, Source, Work};
 use super::store::{Appended, Claim, Claimed, Limits, NewJob, Store, StoreError, Verdict};
 
-const MAX_HELD_BYTES: usize = 64 << 20;
-/// A net under the store's own wake-ups.
+const MAX_LEASED_BYTES: usize = 64 << 20;
+/// The consumer asks the store again after this long, even if nothing has woken it.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// The pauses between calls to a store that keeps failing.
 const OUTAGE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(25))
     .with_max_delay(LONGEST_WAIT)
     .without_max_times();
-/// Failed rounds after which a shutdown with nothing left running gives up.
+/// A shutdown that has no job left running gives up on the store after this many failed rounds.
 const LAST_TRIES: u32 = 3;
 const CRASHED: &str = "its process died, or lost its lease, while it ran alone on its last attempt";
 
-/// Why a shutdown left the store behind, and the payloads that were only in memory.
+/// The store's error that made a shutdown give up, and the payloads that were only in memory.
 pub(super) type Unsaved = (StoreError, Vec<Vec<u8>>);
 
-struct Held {
-    /// The claim that the job's `Work` names.
+/// A job that this consumer has claimed and not yet settled.
+struct LeasedJob {
+    /// The claim under which the job was dispatched. Its outcome comes back under this one.
     first: Claim,
-    /// Differs once this consumer has taken over its own lapsed claim.
+    /// The claim that the store knows. It differs from `first` if the lease ended and this consumer claimed the job
+    /// again.
     current: Claim,
     bytes: usize,
 }
@@ -47,21 +53,23 @@ struct Held {
 pub(super) struct Consumer {
     settings: Settings,
     store: Arc<dyn Store>,
-    desk: Arc<Desk>,
+    queue: Arc<ReadyQueue>,
     window: Window,
-    held: HashMap<u64, Held>,
-    held_bytes: usize,
+    leased: HashMap<u64, LeasedJob>,
+    leased_bytes: usize,
     renew_at: Instant,
-    /// Claimed, and behind a suspect or one itself.
-    lined_up: VecDeque<Claimed>,
+    /// Claimed jobs that cannot go to the ready queue yet, because the first is a suspect and must run alone.
+    undispatched: VecDeque<Claimed>,
+    /// Whether a suspect is running alone.
     is_isolating: bool,
     verdicts: Vec<(Claim, Verdict)>,
     /// Jobs from memory that must reach the store, each with how it ended if it ran.
     unsaved: Vec<(Vec<u8>, Option<Verdict>)>,
-    /// When to try again after they were refused. Until they are stored, no new job may skip the store.
-    save_again: Option<(Instant, Storing)>,
-    /// For jobs that failed in memory: the verdict that their first claim gets instead of a run.
-    owed: HashMap<u64, Verdict>,
+    /// When to try again after the store has refused `unsaved`. Meanwhile the guard keeps new jobs from skipping the
+    /// store.
+    save_again: Option<(Instant, AppendGuard)>,
+    /// The verdicts of jobs that failed in memory and were then stored, by id. Each is applied when its job is claimed.
+    deferred_verdicts: HashMap<u64, Verdict>,
     may_find_work: bool,
     /// The last claim got no reply, so the store may think that this consumer holds more jobs.
     is_claim_in_doubt: bool,
@@ -70,21 +78,21 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
-    pub(super) fn new(settings: Settings, store: Arc<dyn Store>, desk: Arc<Desk>) -> Self {
+    pub(super) fn new(settings: Settings, store: Arc<dyn Store>, queue: Arc<ReadyQueue>) -> Self {
         Self {
             settings,
             store,
-            desk,
+            queue,
             window: Window::new(),
-            held: HashMap::new(),
-            held_bytes: 0,
+            leased: HashMap::new(),
+            leased_bytes: 0,
             renew_at: Instant::now(),
-            lined_up: VecDeque::new(),
+            undispatched: VecDeque::new(),
             is_isolating: false,
             verdicts: Vec::new(),
             unsaved: Vec::new(),
             save_again: None,
-            owed: HashMap::new(),
+            deferred_verdicts: HashMap::new(),
             may_find_work: true,
             is_claim_in_doubt: false,
             waiting: JoinSet::new(),
@@ -98,16 +106,16 @@ impl Consumer {
     async fn serve(&mut self) -> Result<(), Unsaved> {
         let (mut outage, mut last_tries) = (None, 0);
         loop {
-            let is_closed = self.desk.is_closed();
+            let is_closed = self.queue.is_closed();
             if is_closed {
                 self.take_back();
             }
-            let is_quiet = self.collect();
-            let is_last_round = is_closed && is_quiet;
-            let mut outcome = if is_closed { self.closing_round().await } else { self.round(is_quiet).await };
+            let is_idle = self.collect();
+            let is_last_round = is_closed && is_idle;
+            let mut outcome = if is_closed { self.closing_round().await } else { self.round(is_idle).await };
             if outcome.is_ok() {
-                if self.held.is_empty() {
-                    self.desk.idle.notify_waiters();
+                if self.leased.is_empty() {
+                    self.queue.idle.notify_waiters();
                 }
                 if is_last_round {
                     return Ok(());
@@ -125,9 +133,9 @@ impl Consumer {
                     last_tries += u32::from(is_last_round);
                     if last_tries == LAST_TRIES {
                         tracing::error!(backlog, %error, unstored = self.unsaved.len(), "stopped without the store");
-                        self.held.clear();
+                        self.leased.clear();
                         self.is_claim_in_doubt = false;
-                        self.desk.left_memory(self.unsaved.len());
+                        self.queue.left_memory(self.unsaved.len());
                         return Err((error, self.unsaved.drain(..).map(|(payload, _)| payload).collect()));
                     }
                     let pauses = outage.get_or_insert_with(|| {
@@ -140,13 +148,14 @@ impl Consumer {
         }
     }
 
-    async fn round(&mut self, is_quiet: bool) -> Result<(), StoreError> {
-        // Only acknowledgements may travel beside a claim, which could otherwise find this consumer's own jobs.
+    async fn round(&mut self, is_idle: bool) -> Result<(), StoreError> {
+        // Renewals and other verdicts than acknowledgements go first. Sent together with a claim, they could let it
+        // find jobs that this consumer still has.
         if self.is_renewal_due() || self.verdicts.iter().any(|(_, verdict)| *verdict != Verdict::Acknowledge) {
-            // A store too full for one of these may still take the other, and settling makes room.
+            // Both are tried: a store that is too full for one may take the other, and settling makes room.
             self.settle().await.and(self.renew().await)?;
         }
-        // A store that refuses these must still be drained: that may be what makes room for them.
+        // A failure to save does not end the round, since draining the store may be what makes room.
         if self.save_again.as_ref().is_none_or(|(at, _)| *at <= Instant::now())
             && let Err(error) = self.save().await
         {
@@ -154,30 +163,30 @@ impl Consumer {
                 let backlog = &*self.settings.name;
                 tracing::warn!(backlog, %error, "jobs that failed in memory cannot be stored; trying until they are");
             }
-            self.save_again = Some((Instant::now() + LONGEST_WAIT, self.desk.storing()));
+            self.save_again = Some((Instant::now() + LONGEST_WAIT, self.queue.begin_append()));
         }
-        self.is_isolating &= !is_quiet;
-        let is_quiet = is_quiet && !self.lined_up.is_empty();
+        self.is_isolating &= !is_idle;
+        let is_idle = is_idle && !self.undispatched.is_empty();
         self.settle_and_claim().await?;
-        self.dispatch(is_quiet).await
+        self.dispatch(is_idle).await
     }
 
     async fn closing_round(&mut self) -> Result<(), StoreError> {
         self.settle().await.and(self.renew().await).and(self.save().await)?;
         if mem::take(&mut self.is_claim_in_doubt) {
-            // If this fails too, those jobs only wait for their lease to end.
+            // An empty claim frees the jobs of the unanswered one. If it fails, they wait for their lease to end.
             drop(self.store.claim(0, 0, self.settings.lease).await);
         }
         Ok(())
     }
 
     async fn next_event(&mut self, is_closed: bool) -> Result<(), StoreError> {
-        let is_hungry = !is_closed && self.room(&[]).is_some();
-        if !self.verdicts.is_empty() || (is_hungry && self.may_find_work) {
+        let has_room = !is_closed && self.room(&[]).is_some();
+        if !self.verdicts.is_empty() || (has_room && self.may_find_work) {
             tokio::task::yield_now().await;
             return Ok(());
         }
-        if is_hungry && self.waiting.is_empty() {
+        if has_room && self.waiting.is_empty() {
             let store = Arc::clone(&self.store);
             self.waiting.spawn(async move { store.wait(LONGEST_WAIT).await });
         }
@@ -187,8 +196,8 @@ impl Consumer {
                 self.may_find_work = true;
                 return woken.map_err(StoreError::unavailable)?;
             }
-            () = self.desk.wake_consumer.notified() => {}
-            () = sleep_until(self.renew_at), if !self.held.is_empty() => {}
+            () = self.queue.wake_consumer.notified() => {}
+            () = sleep_until(self.renew_at), if !self.leased.is_empty() => {}
             () = sleep_until(save_at.unwrap_or(self.renew_at)), if save_at.is_some() => {}
         }
         Ok(())
@@ -196,48 +205,48 @@ impl Consumer {
 
     /// How many jobs and bytes may be claimed in place of those that are `leaving`.
     fn room(&self, leaving: &[(Claim, Verdict)]) -> Option<(usize, usize)> {
-        if self.is_isolating || !self.lined_up.is_empty() {
+        if self.is_isolating || !self.undispatched.is_empty() {
             return None;
         }
-        let freed: usize = leaving.iter().filter_map(|(claim, _)| Some(self.held.get(&claim.id)?.bytes)).sum();
-        let window = self.window.size(self.desk.pool.settings().get_max());
-        let jobs = (window + leaving.len()).saturating_sub(self.held.len());
-        let bytes = (MAX_HELD_BYTES + freed).saturating_sub(self.held_bytes);
+        let freed: usize = leaving.iter().filter_map(|(claim, _)| Some(self.leased.get(&claim.id)?.bytes)).sum();
+        let window = self.window.size(self.queue.pool.settings().get_max());
+        let jobs = (window + leaving.len()).saturating_sub(self.leased.len());
+        let bytes = (MAX_LEASED_BYTES + freed).saturating_sub(self.leased_bytes);
         (jobs > 0 && bytes > 0).then_some((jobs, bytes))
     }
 
-    /// Gives up every job that has not started.
+    /// Takes back every job that has not started, to be released to the store or saved there.
     fn take_back(&mut self) {
-        for work in self.desk.withdraw(|_| true) {
+        for work in self.queue.withdraw(|_| true) {
             match work.source {
                 Source::Store(claim) => self.verdicts.push((claim, Verdict::Release)),
                 Source::Memory(_) => self.unsaved.push((work.payload, None)),
             }
         }
-        self.verdicts.extend(self.lined_up.drain(..).map(|job| (job.claim, Verdict::Release)));
+        self.verdicts.extend(self.undispatched.drain(..).map(|job| (job.claim, Verdict::Release)));
     }
 
-    /// Judges the jobs that have ended. Returns whether no other is ready or running.
+    /// Gives each job that has ended its verdict. Returns true if no other job is ready or running.
     fn collect(&mut self) -> bool {
-        let (ended, is_quiet) = self.desk.collect();
+        let (ended, is_idle) = self.queue.collect();
         self.window.record(ended.len());
-        for (work, ending) in ended {
-            match (work.source, judge(&self.settings, &work, ending)) {
+        for (work, outcome) in ended {
+            match (work.source, verdict_for(&self.settings, &work, outcome)) {
                 (Source::Store(claim), verdict) => self.verdicts.push((claim, verdict)),
-                (Source::Memory(_), Verdict::Acknowledge) => self.desk.left_memory(1),
+                (Source::Memory(_), Verdict::Acknowledge) => self.queue.left_memory(1),
                 (Source::Memory(_), verdict) => self.unsaved.push((work.payload, Some(verdict))),
             }
         }
-        is_quiet
+        is_idle
     }
 
     /// The claim to use for the job that was handed out under `first`, unless it has been lost.
     fn current(&self, first: Claim) -> Option<Claim> {
-        self.held.get(&first.id).filter(|held| held.first == first).map(|held| held.current)
+        self.leased.get(&first.id).filter(|leased| leased.first == first).map(|leased| leased.current)
     }
 
     fn forget(&mut self, id: u64) {
-        self.held_bytes -= self.held.remove(&id).map_or(0, |held| held.bytes);
+        self.leased_bytes -= self.leased.remove(&id).map_or(0, |leased| leased.bytes);
     }
 
     fn report_lost(&self, stale: &[Claim]) {
@@ -247,7 +256,7 @@ impl Consumer {
         }
     }
 
-    /// The verdicts under their current claims. In the order of their ids, a store can treat neighbours as one.
+    /// The verdicts under their current claims, sorted by id so that a store can handle consecutive jobs together.
     fn outgoing(&self) -> Vec<(Claim, Verdict)> {
         let with_current = |(first, verdict): &(Claim, Verdict)| Some((self.current(*first)?, verdict.clone()));
         let mut verdicts: Vec<_> = self.verdicts.iter().filter_map(with_current).collect();
@@ -273,7 +282,7 @@ impl Consumer {
     }
 
     fn is_renewal_due(&self) -> bool {
-        !self.held.is_empty() && self.renew_at <= Instant::now()
+        !self.leased.is_empty() && self.renew_at <= Instant::now()
     }
 
     async fn renew(&mut self) -> Result<(), StoreError> {
@@ -281,17 +290,17 @@ impl Consumer {
             return Ok(());
         }
         let now = Instant::now();
-        let mut claims: Vec<_> = self.held.values().map(|held| held.current).collect();
+        let mut claims: Vec<_> = self.leased.values().map(|leased| leased.current).collect();
         claims.sort_unstable_by_key(|claim| claim.id);
         let stale = self.store.renew(claims, self.settings.lease).await?;
         self.renew_at = now + self.settings.lease / 3;
         if !stale.is_empty() {
             self.report_lost(&stale);
             stale.iter().for_each(|claim| self.forget(claim.id));
-            self.lined_up.retain(|job| self.held.contains_key(&job.claim.id));
-            self.desk.withdraw(|source| matches!(source, Source::Store(claim) if self.current(claim).is_none()));
-            // That may have left the desk quiet, with no job to end and say so.
-            self.desk.wake_consumer.notify_one();
+            self.undispatched.retain(|job| self.leased.contains_key(&job.claim.id));
+            self.queue.withdraw(|source| matches!(source, Source::Store(claim) if self.current(claim).is_none()));
+            // The ready queue may now be idle, and then no job would end and wake this task.
+            self.queue.wake_consumer.notify_one();
         }
         Ok(())
     }
@@ -300,91 +309,90 @@ impl Consumer {
         if self.unsaved.is_empty() {
             return Ok(());
         }
-        let _storing = self.desk.storing();
+        let _append_guard = self.queue.begin_append();
         let jobs = self.unsaved.iter().map(|(payload, _)| NewJob { payload: payload.clone(), key: None }).collect();
         // They were accepted already, so the limit cannot turn them away.
         let appended = self.store.append(jobs, Limits { max_jobs: u64::MAX, ..self.settings.limits }).await?;
         self.save_again = None;
-        self.desk.left_memory(self.unsaved.len());
+        self.queue.left_memory(self.unsaved.len());
         for ((_, verdict), appended) in self.unsaved.drain(..).zip(appended) {
             if let (Some(verdict), Appended::Stored(id)) = (verdict, appended) {
-                self.owed.insert(id, verdict);
+                self.deferred_verdicts.insert(id, verdict);
             }
         }
         self.may_find_work = true;
         Ok(())
     }
 
-    /// Makes both calls at once, so that they can share a round trip and a sync.
+    /// Settles and claims concurrently, so that the two calls can share a round trip and a disk sync.
     async fn settle_and_claim(&mut self) -> Result<(), StoreError> {
         let verdicts = self.outgoing();
         let Some((jobs, bytes)) = self.room(&verdicts).filter(|_| self.may_find_work) else {
             return self.settle().await;
         };
-        let (appends_ended, start) = (self.desk.appends_ended(), Instant::now());
+        let (appends_ended, start) = (self.queue.appends_ended(), Instant::now());
         self.is_claim_in_doubt = true;
         let (settled, claimed) =
             tokio::join!(biased; self.send(&verdicts), self.store.claim(jobs, bytes, self.settings.lease));
         self.is_claim_in_doubt = claimed.is_err();
         let settled = settled.map(|()| self.forget_settled(&verdicts));
-        if self.held.is_empty() {
+        if self.leased.is_empty() {
             self.renew_at = start + self.settings.lease / 3;
         }
-        self.line_up(claimed?, appends_ended);
+        self.accept_claimed(claimed?, appends_ended);
         settled
     }
 
-    fn line_up(&mut self, jobs: Vec<Claimed>, appends_ended: u64) {
+    fn accept_claimed(&mut self, jobs: Vec<Claimed>, appends_ended: u64) {
         self.may_find_work = !jobs.is_empty();
-        self.desk.set_caught_up(jobs.is_empty().then_some(appends_ended));
+        self.queue.set_caught_up(jobs.is_empty().then_some(appends_ended));
         if jobs.is_empty() {
-            // Other consumers have them.
-            self.owed.clear();
+            // Any job whose verdict was deferred has been claimed by another consumer.
+            self.deferred_verdicts.clear();
         }
         for job in jobs {
             let (claim, bytes) = (job.claim, job.payload.len());
-            if let Some(held) = self.held.get_mut(&claim.id) {
-                held.current = claim;
+            if let Some(leased) = self.leased.get_mut(&claim.id) {
+                leased.current = claim;
                 continue;
             }
-            self.held.insert(claim.id, Held { first: claim, current: claim, bytes });
-            self.held_bytes += bytes;
-            if let Some(verdict) = self.owed.remove(&claim.id) {
+            self.leased.insert(claim.id, LeasedJob { first: claim, current: claim, bytes });
+            self.leased_bytes += bytes;
+            if let Some(verdict) = self.deferred_verdicts.remove(&claim.id) {
                 self.verdicts.push((claim, verdict));
             } else if job.isolated {
                 let backlog = &*self.settings.name;
                 tracing::error!(backlog, id = claim.id, "a job crashed, and is now a dead letter");
                 self.verdicts.push((claim, Verdict::Bury(CRASHED.to_owned())));
             } else {
-                self.lined_up.push_back(job);
+                self.undispatched.push_back(job);
             }
         }
-        if !self.lined_up.is_empty() && self.is_suspect(&self.lined_up[0]) {
-            // The next round finds out whether the desk is quiet.
-            self.desk.wake_consumer.notify_one();
+        if !self.undispatched.is_empty() && self.is_suspect(&self.undispatched[0]) {
+            // The suspect can start once nothing else runs, which the next round checks.
+            self.queue.wake_consumer.notify_one();
         }
     }
 
-    /// A crash counts as an attempt of every claimed job, and does not say which job caused it.
     fn is_suspect(&self, job: &Claimed) -> bool {
         job.lapsed && job.attempt >= self.settings.attempts
     }
 
-    /// Hands jobs to the desk in order. A suspect runs alone and marked, so that only a job which
-    /// crashes by itself is buried for it.
-    async fn dispatch(&mut self, is_quiet: bool) -> Result<(), StoreError> {
+    /// Moves claimed jobs to the ready queue in order. A suspect goes only when `is_idle`, and nothing follows until
+    /// it has ended.
+    async fn dispatch(&mut self, is_idle: bool) -> Result<(), StoreError> {
         if self.is_isolating {
             return Ok(());
         }
-        let mut count = self.lined_up.iter().take_while(|job| !self.is_suspect(job)).count();
+        let mut count = self.undispatched.iter().take_while(|job| !self.is_suspect(job)).count();
         if count == 0
-            && is_quiet
-            && let Some(claim) = self.lined_up.front().and_then(|job| self.current(job.claim))
+            && is_idle
+            && let Some(claim) = self.undispatched.front().and_then(|job| self.current(job.claim))
         {
             if !self.store.settle(vec![(claim, Verdict::Isolate)]).await?.is_empty() {
-                self.lined_up.pop_front();
+                self.undispatched.pop_front();
                 self.forget(claim.id);
-                self.desk.wake_consumer.notify_one();
+                self.queue.wake_consumer.notify_one();
                 return Ok(());
             }
             (count, self.is_isolating) = (1, true);
@@ -396,7 +404,7 @@ impl Consumer {
             payload,
         };
         if count > 0 {
-            self.desk.push(self.lined_up.drain(..count).map(work));
+            self.queue.push(self.undispatched.drain(..count).map(work));
         }
         Ok(())
     }

@@ -8,19 +8,20 @@ use tokio::time::timeout;
 
 use super::Consumer;
 
-/// How long it waits for the running jobs.
+/// How long this shutdown waits for the running jobs.
 const GRACE: Duration = Duration::from_secs(5);
 
 impl Consumer {
     /// Shuts down on a runtime of its own. Failures are logged, since nobody is left to tell.
-    fn outlive_the_runtime(&mut self) -> io::Result<()> {
+    fn shut_down_on_own_runtime(&mut self) -> io::Result<()> {
         self.waiting = JoinSet::new();
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             if timeout(GRACE, self.serve()).await.is_ok() {
                 return Ok(());
             }
-            // The process may exit before these end. Like the stored jobs that still run, they will run again.
-            let running = self.desk.disown_running();
+            // The process may exit before the running jobs end, so those that are only in memory are stored to run
+            // again.
+            let running = self.queue.disown_running();
             self.collect();
             self.unsaved.extend(running.into_iter().map(|payload| (payload, None)));
             self.save().await.and(self.settle().await).map_err(io::Error::other)
@@ -31,13 +32,13 @@ impl Consumer {
 /// A runtime that ends drops its tasks. That must not lose the jobs in memory, or rerun those that have ended.
 impl Drop for Consumer {
     fn drop(&mut self) {
-        self.desk.close();
-        if self.held.is_empty() && self.desk.in_memory() == 0 && !self.is_claim_in_doubt {
+        self.queue.close();
+        if self.leased.is_empty() && self.queue.in_memory() == 0 && !self.is_claim_in_doubt {
             return;
         }
-        // No runtime can run on a thread that is inside another.
+        // A new thread is needed, since tokio cannot start a runtime on a thread that is inside another.
         let outcome = thread::scope(|scope| {
-            let thread = thread::Builder::new().spawn_scoped(scope, || self.outlive_the_runtime())?;
+            let thread = thread::Builder::new().spawn_scoped(scope, || self.shut_down_on_own_runtime())?;
             thread.join().unwrap_or_else(|_| Err(io::Error::other("the store panicked")))
         });
         if let Err(error) = outcome {

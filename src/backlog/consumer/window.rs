@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-/// The most jobs held beyond two for each worker.
+/// The most jobs that are claimed beyond two for each worker.
 const MAX_AHEAD: f64 = 4096.0;
-/// How long an ended job counts, on average, in seconds.
-const MEMORY: f64 = 0.1;
+/// The time constant, in seconds, with which the count of recently ended jobs decays.
+const DECAY_SECONDS: f64 = 0.1;
 
-/// Follows the pace: quick jobs need large claims to share commits, and slow ones are better left
-/// for other consumers.
+/// Grows with the rate at which jobs end. Quick jobs need large claims to share commits, and slow
+/// ones are better left for other consumers.
 pub(super) struct Window {
     ended_lately: f64,
     updated: Instant,
@@ -21,11 +21,12 @@ impl Window {
 
     pub(super) fn record(&mut self, ended: usize) {
         let before = std::mem::replace(&mut self.updated, Instant::now());
-        self.ended_lately = self.ended_lately * (-(self.updated - before).as_secs_f64() / MEMORY).exp() + ended as f64;
+        self.ended_lately =
+            self.ended_lately * (-(self.updated - before).as_secs_f64() / DECAY_SECONDS).exp() + ended as f64;
     }
 
     pub(super) fn size(&self, workers: usize) -> usize {
-        // The first job to end says nothing of a pace.
+        // One job is subtracted, since a single completion does not give a rate.
         2 * workers + (2.0 * (self.ended_lately - 1.0)).clamp(0.0, MAX_AHEAD) as usize
     }
 }

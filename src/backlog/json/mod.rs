@@ -7,25 +7,26 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-/// serde_json writes any depth, but reads only this.
+/// serde_json writes any depth of nesting, but reads only this many levels.
 const MAX_DEPTH: usize = 127;
 
 pub(super) fn encode(job: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut json = Vec::with_capacity(128);
     let mut has_null = false;
-    job.serialize(&mut Serializer::with_formatter(&mut json, Watcher { depth: 0, has_null: &mut has_null }))?;
+    job.serialize(&mut Serializer::with_formatter(&mut json, CheckingFormatter { depth: 0, has_null: &mut has_null }))?;
     if has_null {
         job.serialize(finite::Finite)?;
     }
     Ok(json)
 }
 
-struct Watcher<'a> {
+/// Writes compact JSON, limits its depth, and notes any `null`, which may stand for a number that is not finite.
+struct CheckingFormatter<'a> {
     depth: usize,
     has_null: &'a mut bool,
 }
 
-impl Watcher<'_> {
+impl CheckingFormatter<'_> {
     fn open(&mut self, writer: &mut (impl Write + ?Sized), bracket: &[u8]) -> io::Result<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
@@ -40,7 +41,7 @@ impl Watcher<'_> {
     }
 }
 
-impl Formatter for Watcher<'_> {
+impl Formatter for CheckingFormatter<'_> {
     fn write_null<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
         *self.has_null = true;
         writer.write_all(b"null")

@@ -68,7 +68,7 @@ impl RedisStoreBuilder {
         Ok(store)
     }
 
-    /// Its errors quote nothing, since any part of a malformed URL could be the password.
+    /// Makes the client. Its errors quote nothing, since any part of a malformed URL could be the password.
     fn client(&self) -> Result<Client, StoreError> {
         let unsuitable = |advice: &str| StoreError::Unsuitable(advice.into());
         let bad_url = |_| unsuitable("write the URL as redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DB], percent-encoded");

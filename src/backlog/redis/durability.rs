@@ -8,8 +8,8 @@ use redis::{ErrorKind, RedisResult};
 const SETTINGS: [&str; 5] = ["appendonly", "appendfsync", "no-appendfsync-on-rewrite", "maxmemory", "maxmemory-policy"];
 const OPT_IN: &str = "or accept the risk with `RedisStoreBuilder::allow_data_loss`";
 
-/// Says what to change, unless the server is safe.
-pub(super) async fn objection(connection: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
+/// Returns the settings to change, in words, or `None` if the server keeps its writes.
+pub(super) async fn unsafe_settings(connection: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
     let mut settings = HashMap::new();
     // Redis 6.2 takes one name at a time.
     for name in SETTINGS {

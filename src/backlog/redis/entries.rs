@@ -2,7 +2,7 @@
 
 use crate::backlog::store::{NewJob, StoreError};
 
-/// An entry stays until its last job is finished, so these bound what one slow job can keep from being freed.
+/// An entry is deleted only when its last job is finished, so these limits bound the memory that one slow job pins.
 const MAX_JOBS: usize = 128;
 const MAX_BYTES: usize = 16 << 10;
 

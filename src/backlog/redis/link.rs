@@ -12,8 +12,8 @@ use tokio::time::{Instant, timeout};
 use super::{FORMAT, durability};
 use crate::backlog::StoreError;
 
-/// After this long unused, a connection is tried before it is trusted. A write that fails cannot be sent again,
-/// since it may have arrived.
+/// A connection that has been unused for this long is pinged first, because a write that fails may have arrived and
+/// so cannot be sent again.
 const IDLE: Duration = Duration::from_millis(100);
 /// After this long unused, a connection's runtime is taken to have ended.
 const ABANDONED: Duration = Duration::from_secs(60);
@@ -25,16 +25,16 @@ type Connections = HashMap<runtime::Id, (MultiplexedConnection, Instant)>;
 #[derive(Clone)]
 pub(super) struct Server {
     pub client: Client,
-    /// Any of the backlog's keys: in a cluster it finds the node.
+    /// Any one of the backlog's keys. In a cluster it is used to find the node that owns them.
     pub key: String,
     pub allows_data_loss: bool,
     pub timeout: Duration,
 }
 
-/// The `redis` crate's own manager would reconnect unseen, perhaps to a server that has come back unsafe.
+/// The `redis` crate's connection manager is not used, since it would reconnect without checking durability again.
 pub(super) struct Link {
     server: Server,
-    /// Never locked across an await: a caller that stalls there would hold up the others.
+    /// This is never locked across an await: a caller that stalls there would hold up the others.
     connections: Mutex<Connections>,
 }
 
@@ -88,7 +88,8 @@ impl Server {
     async fn connect(&self) -> Result<MultiplexedConnection, StoreError> {
         let mut connection = self.connect_to_owner().await.map_err(|error| self.explain(&error))?;
         if !self.allows_data_loss
-            && let Some(advice) = durability::objection(&mut connection).await.map_err(|error| self.explain(&error))?
+            && let Some(advice) =
+                durability::unsafe_settings(&mut connection).await.map_err(|error| self.explain(&error))?
         {
             return Err(StoreError::Unsuitable(advice));
         }
@@ -111,7 +112,7 @@ impl Server {
             return Err(error);
         };
         *port = new_port;
-        // No host means the same host.
+        // A redirect with an empty host means another port on the same host.
         if !new_host.is_empty() {
             *host = new_host.to_owned();
         }

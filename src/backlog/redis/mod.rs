@@ -21,9 +21,9 @@ use self::link::{Link, Server};
 use self::unanswered::Unanswered;
 use super::store::{Appended, Claim, Claimed, DeadLetter, Limits, NewJob, Status, Store, StoreError, Verdict};
 
-/// As in the script.
+/// The version of the stored format. `store.lua` has the same number.
 const FORMAT: u32 = 1;
-/// In the order in which the script takes them.
+/// The last part of each key's name, in the order in which the script takes the keys.
 const KEYS: [&str; 11] =
     ["meta", "jobs", "runs", "leases", "retries", "ready", "dead", "letters", "keys", "key_times", "signal"];
 /// Lua counts in doubles: this leaves room to add the time of day exactly.
@@ -53,7 +53,8 @@ pub struct RedisStore {
     link: Link,
     /// A blocking read holds up its whole connection, so it has its own.
     blocking_link: Arc<Link>,
-    /// The server goes on with a read when `wait` is dropped, so the next `wait` takes it over.
+    /// The server goes on with a blocking read when `wait` is dropped, so it is kept here for the next `wait` to
+    /// resume.
     blocking_read: Mutex<Option<(runtime::Id, BlockingRead)>>,
     unanswered: Unanswered,
 }
@@ -97,7 +98,8 @@ impl RedisStore {
             .await
     }
 
-    /// Applies an action of the script's to each claim, with neighbours that fare alike in one row. Returns the stale.
+    /// Applies an action to each claim, and returns the claims that were stale. Consecutive jobs with the same token
+    /// and action are sent as one range.
     async fn act<A: PartialEq>(
         &self,
         claims: &[(Claim, A)],
@@ -116,7 +118,7 @@ impl RedisStore {
     }
 
     async fn wait_for_a_job(&self) -> Result<(), StoreError> {
-        // Locked first, so that a read that is taken over began no later than this look.
+        // The lock comes first, so that a resumed read began before the query below and misses no signal after it.
         let mut slot = self.blocking_read.lock().await;
         let (due_in, latest_signal): (Option<u64>, String) = self.run(&self.operation("outlook")).await?;
         if due_in == Some(0) {
@@ -126,7 +128,7 @@ impl RedisStore {
         // The timer of a read that another runtime began may be gone.
         slot.take_if(|(began_on, _)| *began_on != runtime);
         let (_, read) = slot.get_or_insert_with(|| (runtime, self.read_signal_after(&latest_signal)));
-        // Timed here, because an idle server looks at its timeouts only ten times a second.
+        // The wait is timed here, because an idle server looks at its timeouts only ten times a second.
         let Ok(result) = tokio::time::timeout(due_in.map_or(Duration::MAX, Duration::from_millis), read).await else {
             return Ok(());
         };

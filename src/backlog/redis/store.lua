@@ -4,7 +4,7 @@
 --
 -- * An *entry* of the stream holds the payloads of neighbouring jobs. The consumer group hands it out when its first
 --   job is claimed, and it is pending there until all of them are finished. All processes read as one consumer.
--- * A *run* holds the state of neighbouring jobs that have fared alike, and is cut when they no longer do. Each
+-- * A *run* holds the one state that consecutive jobs share, and is split when their states come to differ. Each
 --   unfinished job below `fresh_id` is in one run, and each run in `runs` and one of `leases`, `retries` and `ready`.
 
 ---@class Entry
@@ -19,7 +19,7 @@
 ---@field attempts integer
 ---@field failures integer
 ---@field isolated integer 1 or 0.
----@field token string Of its claim, even a lapsed one, or UNCLAIMED.
+---@field token string The token of its claim, even if the lease has ended, or UNCLAIMED.
 ---@field due integer When its lease or delay ends, or READY once that is known to have passed.
 
 local FORMAT, GROUP, CONSUMER = '1', 'workers', 'corepool'
@@ -58,7 +58,8 @@ local function call_for_all(command, key, values)
   end
 end
 
----At `maxmemory` Redis refuses a script only if its first write could allocate. Draining is what frees memory.
+---Lets the script write at `maxmemory`, so that a full server can be drained. Redis refuses a script there only if its
+---first write could allocate, so this makes a first write that cannot.
 local function go_on_without_memory()
   call('HDEL', meta, '')
 end
@@ -143,10 +144,11 @@ local function holder_of(key, retention)
   end
 end
 
----At `maxmemory` old keys are still freed: they may be what fills it. But then Redis would refuse no later write.
+---Deletes expired idempotency keys, even at `maxmemory`, since they may be what fills the server. Redis then allows the
+---script's later writes too, so this returns the error with which it would have refused them.
 ---@param retention integer
 ---@param most integer
----@return table? refusal What a first write gets, if that is an error.
+---@return table? refusal The error of a write that allocates, if the server is out of memory.
 local function free_keys(retention, most)
   local cutoff = text(now - retention)
   local old = call('ZRANGEBYSCORE', key_times, '-inf', cutoff, 'LIMIT', '0', text(most))
@@ -161,7 +163,8 @@ local function free_keys(retention, most)
       call('HDEL', keys, key)
       call('ZREM', key_times, key)
     elseif holder < fresh_id then
-      -- Its job may be stuck for good. It goes behind the other old keys, and is still old.
+      -- The key's job is unfinished and may stay so. The key moves behind the other expired keys, so as not to block
+      -- them.
       call('ZADD', key_times, cutoff, key)
     else
       break
@@ -187,15 +190,16 @@ end
 ---@param payloads string
 local function add_entry(count, payloads)
   call('XADD', jobs, string.format('%d-%d', next_id + count - 1, next_id), 'at', text(now), 'payloads', payloads)
-  -- Nobody waits while there are fresh jobs.
+  -- Consumers wait only while no job is fresh (never claimed), so only the first fresh job wakes them.
   if fresh_id == next_id then
     wake_waiters()
   end
   next_id, depth = next_id + count, depth + count
 end
 
----max_jobs, retention, then for each entry its count, framed keys and framed payloads. A job's key is empty, or `=` and
----the key; an entry without any has no frames. Replies with the first new id, and {position, holder} of each duplicate.
+---Takes max_jobs, retention, then for each entry its count, framed keys and framed payloads. A job's key is empty, or
+---`=` and the key; an entry without any has no frames. Replies with the first new id, and {position, holder} of each
+---duplicate.
 local function append()
   local max_jobs, retention = ARGV[2] + 0, ARGV[3] + 0
   local offered_jobs = 0
@@ -239,7 +243,7 @@ local function append()
   return { old_next_id, duplicates }
 end
 
--- Redis makes every function anew at each call. A caller waits for this operation, so it leaves before the rest.
+-- Redis defines every function anew at each call. Producers wait for an append, so it runs before the rest are defined.
 if ARGV[1] == 'append' then
   return perform(append)
 end
@@ -411,7 +415,7 @@ end
 
 local operations = {}
 
----max_jobs, max_bytes, lease, token, then the tokens of earlier claims whose replies never arrived.
+---Takes max_jobs, max_bytes, lease, token, then the tokens of earlier claims whose replies never arrived.
 ---Replies with {first, attempt, failures, lapsed, isolated, framed payloads} for each run.
 function operations.claim()
   local jobs_left, bytes_left, lease_end, token = ARGV[2] + 0, ARGV[3] + 0, now + ARGV[4], ARGV[5]
@@ -444,7 +448,7 @@ function operations.claim()
     if count > 0 then
       last = first + count - 1
     else
-      -- They were deleted by hand.
+      -- These jobs are missing because somebody deleted their entries by hand, so they are skipped.
       local entry = entry_from(first)
       last = entry and math.min(last, entry.first - 1) or last
     end
@@ -505,10 +509,10 @@ function actions.bury(run, reason)
   finish(run)
 end
 
----A first id, a count, a token, an action and its detail for each row of claims.
+---Takes a first id, a count, a token, an action and its detail for each range of claims.
 ---Replies with the positions of the claims that are stale.
 function operations.act()
-  local stale, position, has_news = {}, 0, false
+  local stale, position, wakes_consumers = {}, 0, false
   go_on_without_memory()
   join_group()
   for i = 2, #ARGV, 5 do
@@ -520,14 +524,14 @@ function operations.act()
         cut(run, id, id + count - 1)
         actions[action](run, ARGV[i + 4])
         -- Even a renewed lease may now end sooner than a waiter expects.
-        has_news = has_news or action ~= 'acknowledge'
+        wakes_consumers = wakes_consumers or action ~= 'acknowledge'
       else
         stale[#stale + 1] = position
       end
       id, left, position = id + count, left - count, position + count
     end
   end
-  if has_news then
+  if wakes_consumers then
     wake_waiters()
   end
   return stale
@@ -557,7 +561,7 @@ function operations.status()
   return { depth, claimed, call('ZCARD', dead), oldest and math.max(now - oldest.at, 0) or 0, committed, next_id }
 end
 
----after, max. Replies with {id, payload, attempts, error} for each.
+---Takes after and max. Replies with {id, payload, attempts, error} for each.
 function operations.dead_letters()
   local found = {}
   for i, id in ipairs(call('ZRANGEBYSCORE', dead, '(' .. ARGV[2], '+inf', 'LIMIT', '0', ARGV[3])) do
@@ -573,7 +577,7 @@ local function delete_letter(id)
   return call('ZREM', dead, id)
 end
 
----ids. Replies with how many were moved.
+---Takes the ids of dead letters. Replies with how many were moved.
 function operations.retry_dead()
   go_on_without_memory()
   for i = 2, #ARGV do
@@ -586,7 +590,7 @@ function operations.retry_dead()
   return next_id - old_next_id
 end
 
----ids. Replies with how many were deleted.
+---Takes the ids of dead letters. Replies with how many were deleted.
 function operations.purge_dead()
   local count = 0
   for i = 2, #ARGV do

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use parking_lot::{Mutex, MutexGuard};
 
-/// In an outage only the first claims can have reached the server.
+/// Only this many tokens are kept, the oldest, since in an outage only the first claims can have reached the server.
 const MAX_TOKENS: usize = 16;
 
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub(super) struct Unanswered(Mutex<Vec<u64>>);
 impl Unanswered {
     pub(super) fn begin_claim(&self) -> Claiming<'_> {
         let mut tokens = std::mem::take(&mut *self.tokens());
-        // Chosen here, so that it is known even if the reply is lost.
+        // The client chooses the token, so that it is known even if the reply is lost.
         let token = RandomState::new().hash_one(());
         tokens.push(token);
         Claiming { unanswered: self, token, tokens }
@@ -24,11 +24,11 @@ impl Unanswered {
     }
 }
 
-/// A claim on its way. If it fails or is dropped, it is unanswered, and so are those that it was to take back.
+/// A claim in flight. Unless it is answered, dropping it records its token again with those that it was to take back.
 pub(super) struct Claiming<'a> {
     unanswered: &'a Unanswered,
     pub(super) token: u64,
-    /// Its own is the last.
+    /// The tokens of the earlier unanswered claims, followed by this claim's own.
     tokens: Vec<u64>,
 }
 

@@ -12,11 +12,12 @@ use crate::backlog::StoreError;
 const FORMAT: u32 = 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"cpbl");
 
-/// SQLite's own pauses grow to 100 ms, in which a busy neighbour takes the lock again and again.
+/// The pause between tries for the lock. SQLite's own pauses grow to 100 ms, which lets a busy process starve the
+/// others.
 const BUSY_PAUSE: Duration = Duration::from_micros(500);
 const BUSY_PAUSES: i32 = 20_000;
 
-/// Kept private, so that no type of rusqlite's is in the API.
+/// An error on SQLite's thread. It is private, so that no type of rusqlite's is in the API.
 pub(super) enum Failure {
     Sqlite(rusqlite::Error),
     Store(StoreError),
@@ -60,7 +61,7 @@ pub(super) fn open(path: &Path, may_create: bool) -> Result<Connection, Failure>
     }
     connection.busy_handler(Some(pause))?;
 
-    // Closing would fold the log into a file that may not be ours to change.
+    // The file may turn out not to be a backlog. Closing it must then not checkpoint its write-ahead log into it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
     let needs_schema = is_blank(&connection)?;
     if needs_schema && !may_create {
@@ -74,7 +75,7 @@ pub(super) fn open(path: &Path, may_create: bool) -> Result<Connection, Failure>
     if needs_schema {
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        // Another process may have been quicker.
+        // Another process may have created the schema since the check above.
         if is_blank(&transaction)? {
             transaction.execute_batch(include_str!("schema.sql"))?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
@@ -110,7 +111,8 @@ fn is_blank(connection: &Connection) -> Result<bool, Failure> {
     }
 }
 
-/// Also runs in every transaction, since a newer program may upgrade the file while this one has it open.
+/// Checks the format's version. It runs in every transaction, since a newer program may upgrade the file while this one
+/// has it open.
 pub(super) fn check_format(connection: &Connection) -> Result<(), Failure> {
     match connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))? {
         FORMAT => Ok(()),
@@ -119,7 +121,7 @@ pub(super) fn check_format(connection: &Connection) -> Result<(), Failure> {
     }
 }
 
-/// Jobs may hold personal data. SQLite gives its other files the same mode.
+/// Lets only the owner read the file, since jobs may hold personal data. SQLite gives its other files the same mode.
 fn keep_private(path: &Path) -> std::io::Result<()> {
     #[cfg(unix)]
     std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;

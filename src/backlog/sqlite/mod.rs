@@ -1,7 +1,7 @@
 //! The embedded store.
 
 mod file;
-mod neighbours;
+mod lock_file;
 mod tables;
 mod thread;
 
@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use tokio::sync::oneshot;
 
 use super::store::{Appended, Claim, Claimed, DeadLetter, Limits, NewJob, Status, Store, StoreError, Verdict};
-use neighbours::Neighbours;
+use lock_file::LockFile;
 use tables::Tables;
 use thread::{Access, Call};
 
@@ -29,7 +29,7 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct SqliteStore {
     path: PathBuf,
     calls: mpsc::Sender<Box<dyn Call>>,
-    neighbours: Arc<Neighbours>,
+    lock_file: Arc<LockFile>,
 }
 
 impl SqliteStore {
@@ -56,14 +56,14 @@ impl SqliteStore {
         let (report, opened) = oneshot::channel();
         let run = move || {
             let parts = file::open(&path, may_create).map_err(StoreError::from).and_then(|connection| {
-                Ok((connection, Arc::new(Neighbours::open(&path).map_err(StoreError::unavailable)?)))
+                Ok((connection, Arc::new(LockFile::open(&path).map_err(StoreError::unavailable)?)))
             });
             match parts {
-                Ok((connection, neighbours)) => {
+                Ok((connection, lock_file)) => {
                     connection.set_prepared_statement_cache_capacity(32);
                     let (calls, received) = mpsc::channel();
-                    drop(report.send(Ok(Self { path, calls, neighbours: Arc::clone(&neighbours) })));
-                    thread::serve(connection, &neighbours, &received);
+                    drop(report.send(Ok(Self { path, calls, lock_file: Arc::clone(&lock_file) })));
+                    thread::serve(connection, &lock_file, &received);
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
@@ -90,9 +90,9 @@ impl Store for SqliteStore {
     }
 
     async fn claim(&self, max_jobs: usize, max_bytes: usize, lease: Duration) -> Result<Vec<Claimed>, StoreError> {
-        let neighbours = Arc::clone(&self.neighbours);
+        let lock_file = Arc::clone(&self.lock_file);
         let claim = move |tables: &mut Tables<'_>| {
-            if neighbours.join_as_only_consumer() {
+            if lock_file.join_as_only_consumer() {
                 tables.end_all_leases()?;
             }
             tables.claim(max_jobs, max_bytes, lease)
@@ -109,14 +109,14 @@ impl Store for SqliteStore {
     }
 
     async fn wait(&self, timeout: Duration) -> Result<(), StoreError> {
-        // Made before the look, so that a ring in between is not missed.
-        let rung = self.neighbours.bell.notified();
-        let neighbours = Arc::clone(&self.neighbours);
-        let look = move |tables: &mut Tables<'_>| Ok((tables.time_to_work()?, neighbours.listen()));
-        let (time_to_work, is_listening) = self.call(Access::Read, look).await?;
+        // This subscribes before the query, so that a notification in between is not missed.
+        let notified = self.lock_file.work_signal.notified();
+        let lock_file = Arc::clone(&self.lock_file);
+        let query = move |tables: &mut Tables<'_>| Ok((tables.time_to_work()?, lock_file.listen()));
+        let (time_to_work, is_listening) = self.call(Access::Read, query).await?;
         let longest = time_to_work.min(if is_listening { timeout } else { timeout.min(POLL) });
         if !longest.is_zero() {
-            drop(tokio::time::timeout(longest, rung).await);
+            drop(tokio::time::timeout(longest, notified).await);
         }
         Ok(())
     }

@@ -25,8 +25,8 @@ pub(super) struct Tables<'a> {
     now: i64,
     loaded: Counters,
     counters: Counters,
-    /// Whether a waiting consumer should look again.
-    has_news: bool,
+    /// Whether the transaction may have made a job claimable sooner, so that waiting consumers must be woken.
+    wakes_consumers: bool,
 }
 
 /// SQLite's integers are signed. No id or token comes near the largest.
@@ -40,10 +40,10 @@ impl<'a> Tables<'a> {
         let (next_id, fresh_id, next_token, depth, dead) = query.query_row([], |row| row.try_into())?;
         let counters = Counters { next_id, fresh_id, next_token, depth, dead };
         let now = signed(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis());
-        Ok(Self { db, now, loaded: counters, counters, has_news: false })
+        Ok(Self { db, now, loaded: counters, counters, wakes_consumers: false })
     }
 
-    /// Returns whether waiting consumers should look again.
+    /// Writes the counters back. Returns whether waiting consumers must be woken.
     pub(super) fn save(self) -> Result<bool> {
         let Counters { next_id, fresh_id, next_token, depth, dead } = self.counters;
         if self.counters != self.loaded {
@@ -53,10 +53,11 @@ impl<'a> Tables<'a> {
                 self.shrink()?;
             }
         }
-        Ok(self.has_news)
+        Ok(self.wakes_consumers)
     }
 
-    /// Free pages are used again anyway. Giving them back is cheap only when few others must move.
+    /// Gives free pages back to the file system. That moves pages in use, so it is cheap only when the backlog is
+    /// empty.
     fn shrink(&self) -> Result<()> {
         let free: u64 = self.one("PRAGMA freelist_count", [], |row| row.get(0))?.unwrap_or(0);
         if free > SPARE_PAGES {
@@ -73,7 +74,7 @@ impl<'a> Tables<'a> {
         self.db.prepare_cached(sql)?.query_row(params, read).optional()
     }
 
-    /// Rounds up, so that no span ends early.
+    /// The time at which `span` from now ends, rounded up so that it never ends early.
     fn after(&self, span: Duration) -> i64 {
         self.now.saturating_add(signed(span.as_millis())).saturating_add((!span.is_zero()).into())
     }
@@ -116,8 +117,8 @@ impl<'a> Tables<'a> {
     }
 
     fn count_appended(&mut self, jobs: u64) {
-        // Nobody waits while there are fresh jobs.
-        self.has_news |= self.counters.fresh_id == self.counters.next_id;
+        // Consumers wait only while no job is fresh (never claimed), so only the first fresh job wakes them.
+        self.wakes_consumers |= self.counters.fresh_id == self.counters.next_id;
         self.counters.next_id += jobs;
         self.counters.depth += jobs;
     }
@@ -128,7 +129,7 @@ impl<'a> Tables<'a> {
         self.one(query, (key, self.now), |row| row.get(0))
     }
 
-    /// Looks at only the `most` keys that expired first, so that its time is bounded.
+    /// Deletes expired idempotency keys. It reads only the `most` that expired first, so that its time is bounded.
     fn forget_keys(&self, most: usize) -> Result<()> {
         let query = "SELECT key, id, EXISTS (SELECT 1 FROM claims WHERE claims.id = keys.id) FROM keys
                      WHERE expires_at <= ? ORDER BY expires_at, id LIMIT ?";
@@ -139,7 +140,7 @@ impl<'a> Tables<'a> {
             if id >= self.counters.fresh_id {
                 break;
             } else if is_unfinished {
-                // Its job may be stuck for good. It goes behind the other expired keys, and is still expired.
+                // The key's job may never finish. The key moves behind the other expired keys, so as not to block them.
                 self.execute("UPDATE keys SET expires_at = ? WHERE key = ?", (self.now, key))?;
             } else {
                 delete.execute([key])?;
@@ -153,7 +154,8 @@ impl<'a> Tables<'a> {
     }
 
     pub(super) fn claim(&mut self, max_jobs: usize, max_bytes: usize, lease: Duration) -> Result<Vec<Claimed>> {
-        // Under one index key, due jobs are in the order of their ids, however many others are not due.
+        // Giving all due jobs the same `due_at` lets the index list them by id, without scanning those that are not
+        // due.
         let mark_due = "UPDATE claims SET leased = 0, due_at = 0 WHERE leased IN (0, 1) AND due_at BETWEEN 1 AND ?";
         self.execute(mark_due, [self.now])?;
 
@@ -189,7 +191,7 @@ impl<'a> Tables<'a> {
 
     pub(super) fn renew(&mut self, claims: &[Claim], lease: Duration) -> Result<Vec<Claim>> {
         // A lease may now end sooner than a waiter expects.
-        self.has_news = true;
+        self.wakes_consumers = true;
         let mut update =
             self.db.prepare_cached("UPDATE claims SET leased = 1, due_at = ? WHERE id = ? AND token = ?")?;
         let mut stale = Vec::new();
@@ -226,7 +228,7 @@ impl<'a> Tables<'a> {
             match verdict {
                 _ if changed == 0 => stale.push(*claim),
                 Verdict::Acknowledge | Verdict::Bury(_) => self.counters.depth -= delete_job.execute([id])? as u64,
-                Verdict::Retry(_) | Verdict::Release => self.has_news = true,
+                Verdict::Retry(_) | Verdict::Release => self.wakes_consumers = true,
                 Verdict::Isolate => {}
             }
         }

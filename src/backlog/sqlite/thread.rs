@@ -7,7 +7,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::file::{Failure, check_format};
-use super::neighbours::Neighbours;
+use super::lock_file::LockFile;
 use super::tables::Tables;
 use crate::backlog::StoreError;
 
@@ -21,7 +21,7 @@ pub(super) enum Access {
 
 pub(super) trait Call: Send {
     fn access(&self) -> Access;
-    /// May run again after a rollback.
+    /// Does the call's work inside a transaction. It may be called again after a rollback.
     fn run(&mut self, tables: &mut Tables<'_>) -> rusqlite::Result<()>;
     fn finish(self: Box<Self>, committed: Result<(), StoreError>);
 }
@@ -60,21 +60,16 @@ impl<T: Send, F: Fn(&mut Tables<'_>) -> rusqlite::Result<T> + Send> Call for Pen
 }
 
 /// Serves calls until every sender is gone.
-pub(super) fn serve(mut connection: Connection, neighbours: &Neighbours, calls: &mpsc::Receiver<Box<dyn Call>>) {
+pub(super) fn serve(mut connection: Connection, lock_file: &LockFile, calls: &mpsc::Receiver<Box<dyn Call>>) {
     while let Ok(first) = calls.recv() {
         let group = iter::once(first).chain(calls.try_iter()).take(MAX_GROUP);
         let (reads, writes) = group.partition(|call| call.access() == Access::Read);
-        commit(&mut connection, neighbours, TransactionBehavior::Deferred, reads);
-        commit(&mut connection, neighbours, TransactionBehavior::Immediate, writes);
+        commit(&mut connection, lock_file, TransactionBehavior::Deferred, reads);
+        commit(&mut connection, lock_file, TransactionBehavior::Immediate, writes);
     }
 }
 
-fn commit(
-    connection: &mut Connection,
-    neighbours: &Neighbours,
-    lock: TransactionBehavior,
-    mut group: Vec<Box<dyn Call>>,
-) {
+fn commit(connection: &mut Connection, lock_file: &LockFile, lock: TransactionBehavior, mut group: Vec<Box<dyn Call>>) {
     if group.is_empty() {
         return;
     }
@@ -85,25 +80,27 @@ fn commit(
         check_format(&transaction)?;
         let mut tables = Tables::load(&transaction)?;
         group.iter_mut().try_for_each(|call| call.run(&mut tables))?;
-        let has_news = tables.save()?;
+        let wakes_consumers = tables.save()?;
         transaction.commit()?;
-        Ok(has_news)
+        Ok(wakes_consumers)
     })();
     match outcome {
-        Ok(has_news) => {
+        Ok(wakes_consumers) => {
             group.into_iter().for_each(|call| call.finish(Ok(())));
-            if has_news {
-                neighbours.ring();
+            if wakes_consumers {
+                lock_file.notify();
             }
         }
         Err(failure) => {
             if has_lock && matches!(lock, TransactionBehavior::Immediate) {
-                // On a full disk, an emptied log can be written again without growing.
+                // The disk may be full. A checkpoint empties the write-ahead log, which can then be reused without
+                // growing.
                 drop(connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
             }
             if has_lock && group.len() > 1 {
-                // An append that does not fit must not fail the acknowledgements that would make room.
-                group.into_iter().for_each(|call| commit(connection, neighbours, lock, vec![call]));
+                // Each call is retried alone, so that an append that does not fit cannot fail the acknowledgements that
+                // make room.
+                group.into_iter().for_each(|call| commit(connection, lock_file, lock, vec![call]));
             } else {
                 let error = StoreError::from(failure);
                 group.into_iter().for_each(|call| call.finish(Err(error.clone())));

@@ -8,7 +8,7 @@ use corepool::backlog::{Status, Store};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-/// Dead letters handled by one call to the store.
+/// How many dead letters one call to the store handles.
 const PAGE: usize = 100;
 const WATCH_PERIOD: Duration = Duration::from_millis(200);
 
@@ -92,14 +92,14 @@ async fn act(action: &Action, out: &mut impl Write) -> Outcome {
 }
 
 impl Place {
-    /// No error repeats anything that may be a URL, since that may hold a password.
+    /// Opens the store. No error quotes the argument, which may be a URL with a password.
     async fn open(&self) -> Outcome<Box<dyn Store>> {
         match (self.store.contains("://"), &self.name) {
             (true, None) => Err("a backlog on Redis needs --name".into()),
             // SQLite's error would repeat the path, which may be a mistyped URL.
             (false, None) if !std::path::Path::new(&self.store).is_file() => Err("there is no such file".into()),
             (false, Some(_)) => Err("--name goes with a redis:// URL: a SQLite file holds one backlog".into()),
-            // It enqueues nothing new, so the server's durability is the application's affair.
+            // This command adds no new jobs, so it leaves checking the server's durability to the application.
             #[cfg(feature = "redis")]
             (true, Some(name)) => {
                 Ok(Box::new(corepool::backlog::RedisStore::builder(&self.store, name).allow_data_loss().open().await?))
@@ -143,7 +143,7 @@ impl Choice {
     }
 }
 
-/// The bar is drawn only on a terminal.
+/// Polls the status until the backlog is empty, and draws a progress bar if there is a terminal.
 async fn follow(store: &dyn Store) -> Outcome<Status> {
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {msg}, {eta} left")?;
     let bar = ProgressBar::no_length().with_style(style);

@@ -17,7 +17,7 @@ pub struct Options {
     file: PathBuf,
 }
 
-/// It returns only after reporting a failure.
+/// Serves the console. It returns only after reporting a failure.
 pub fn run(options: &Options) -> Option<Vec<u8>> {
     tracing_subscriber::fmt().with_writer(io::stderr).init();
     let serve = async {

@@ -52,7 +52,7 @@ impl ConsoleConfig {
     }
 }
 
-/// The console's users see these addresses.
+/// Checks an address that the console shows to its users, and which therefore must hold no credentials.
 fn check_shown_url(url: &str, at: &Cursor<'_>) {
     if !is_http(url) {
         at.fault(NOT_HTTP);

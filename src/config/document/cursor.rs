@@ -8,11 +8,11 @@ use super::yaml::{self, Node, Value};
 use super::{env, words};
 use crate::config::Fault;
 
-/// More would only bury the first.
+/// The most faults, and the most warnings, that are reported. More would only hide the first.
 const MAX_REPORTS: usize = 100;
 
 /// What one pass over a document needs, and what it finds.
-pub(super) struct Reading<'a> {
+pub(super) struct Pass<'a> {
     source: &'a str,
     variable: &'a dyn Fn(&str) -> Option<String>,
     pub(super) faults: RefCell<Vec<Fault>>,
@@ -21,7 +21,7 @@ pub(super) struct Reading<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
-    reading: &'a Reading<'a>,
+    pass: &'a Pass<'a>,
     node: &'a Node<'a>,
     line: u64,
     parent: Option<(&'a Cursor<'a>, Step<'a>)>,
@@ -33,13 +33,13 @@ enum Step<'a> {
     Index(usize),
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Pass<'a> {
     pub(super) fn new(source: &'a str, variable: &'a dyn Fn(&str) -> Option<String>) -> Self {
         Self { source, variable, faults: RefCell::default(), warnings: RefCell::default() }
     }
 
     pub(super) fn top(&'a self, node: &'a Node<'a>) -> Cursor<'a> {
-        Cursor { reading: self, node, line: node.referenced.line(), parent: None }
+        Cursor { pass: self, node, line: node.referenced.line(), parent: None }
     }
 }
 
@@ -66,7 +66,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn entries(&'a self) -> impl Iterator<Item = (&'a str, Cursor<'a>)> {
         let entries = if let Value::Map(entries) = &self.node.value { &entries[..] } else { &[] };
         entries.iter().map(|(key, value)| {
-            let name = yaml::scalar(key, self.reading.source).unwrap_or("?");
+            let name = yaml::scalar(key, self.pass.source).unwrap_or("?");
             (name, self.child(value, key.defined.line(), Step::Key(name)))
         })
     }
@@ -81,7 +81,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn child(&'a self, node: &'a Node<'a>, line: u64, step: Step<'a>) -> Cursor<'a> {
-        Cursor { reading: self.reading, node, line, parent: Some((self, step)) }
+        Cursor { pass: self.pass, node, line, parent: Some((self, step)) }
     }
 
     /// Gives each entry to `read`, with its key as spelled in `known`. Reports the other entries.
@@ -97,22 +97,23 @@ impl<'a> Cursor<'a> {
                     seen.push(key);
                     read(key, &value);
                 }
-                // In `{password: ab,cd}`, half of the password is such a key.
+                // This key is not quoted, since it may be part of a secret: YAML reads `cd` in `{password: ab,cd}` as a
+                // key.
                 None if value.is_null() && words::closest(name, known).is_none() => {
                     Cursor { line: value.line, ..*self }.fault("an unknown key without a value");
                 }
-                None => value.fault(format_args!("unknown key; {}", words::Advice(name, known))),
+                None => value.fault(format_args!("unknown key; {}", words::Suggestion(name, known))),
             }
         }
     }
 
     /// The scalar here, with its variables expanded.
     pub(super) fn text(&self) -> Option<Cow<'a, str>> {
-        let text = match yaml::scalar(self.node, self.reading.source) {
+        let text = match yaml::scalar(self.node, self.pass.source) {
             Some(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
                 Err("this is not UTF-8; save the file as UTF-8".into())
             }
-            Some(text) => env::expand(text, self.reading.variable),
+            Some(text) => env::expand(text, self.pass.variable),
             None if self.is_null() => Err("the value is missing".into()),
             None => Err("expected one value, not a list or more keys".into()),
         };
@@ -121,28 +122,28 @@ impl<'a> Cursor<'a> {
 
     /// Like `text`, but it reports no fault.
     pub(super) fn peek(&self) -> Option<Cow<'a, str>> {
-        env::expand(yaml::scalar(self.node, self.reading.source)?, self.reading.variable).ok()
+        env::expand(yaml::scalar(self.node, self.pass.source)?, self.pass.variable).ok()
     }
 
     /// Whether the scalar here may read differently in another process.
     #[cfg(feature = "console")]
     pub(super) fn has_variable(&self) -> bool {
-        let written = yaml::scalar(self.node, self.reading.source).unwrap_or_default();
+        let written = yaml::scalar(self.node, self.pass.source).unwrap_or_default();
         written.replace("$${", "").replace(&format!("${{{}}}", super::SPRING_NAME), "").contains("${")
     }
 
     /// Parses the scalar here. A fault quotes what is written, never what a variable holds.
     pub(super) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
-        let written = words::Harmless(yaml::scalar(self.node, self.reading.source).unwrap_or_default());
+        let written = words::FirstWord(yaml::scalar(self.node, self.pass.source).unwrap_or_default());
         parse(self.text()?.trim()).map_err(|cause| self.fault(format_args!("`{written}` {cause}"))).ok()
     }
 
     pub(super) fn fault(&self, cause: impl fmt::Display) {
-        self.report(&self.reading.faults, cause);
+        self.report(&self.pass.faults, cause);
     }
 
     pub(super) fn warn(&self, cause: impl fmt::Display) {
-        self.report(&self.reading.warnings, cause);
+        self.report(&self.pass.warnings, cause);
     }
 
     fn report(&self, reports: &RefCell<Vec<Fault>>, cause: impl fmt::Display) {
@@ -157,14 +158,14 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// The key's path.
+/// Writes the key's path, such as `corepool.executors[0].eager`.
 impl fmt::Display for Cursor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.parent {
             None => Ok(()),
             Some((parent, Step::Index(index))) => write!(f, "{parent}[{index}]"),
-            Some((Cursor { parent: None, .. }, Step::Key(key))) => words::Harmless(key).fmt(f),
-            Some((parent, Step::Key(key))) => write!(f, "{parent}.{}", words::Harmless(key)),
+            Some((Cursor { parent: None, .. }, Step::Key(key))) => words::FirstWord(key).fmt(f),
+            Some((parent, Step::Key(key))) => write!(f, "{parent}.{}", words::FirstWord(key)),
         }
     }
 }

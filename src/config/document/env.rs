@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 const MAX_VALUE_BYTES: usize = 8 << 10;
 
-/// An error never quotes `text`, which may be a password that only looks like a variable.
+/// Replaces the variables in `text`. An error never quotes `text`, which may be a password that only looks like a
+/// variable.
 pub(super) fn expand<'a>(text: &'a str, variable: &dyn Fn(&str) -> Option<String>) -> Result<Cow<'a, str>, String> {
     let mut expanded = String::new();
     let mut rest = text;

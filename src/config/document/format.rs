@@ -12,15 +12,15 @@ use crate::config::Difference;
 pub(super) trait Format {
     type Value: PartialEq;
 
-    /// `None` only after reporting a fault.
+    /// Reads the value. It returns `None` only after reporting a fault.
     fn read(at: &Cursor<'_>) -> Option<Self::Value>;
 
-    /// As a document would have it, but with secrets hidden.
+    /// Gives the value as a document would have it, but with secrets hidden.
     fn show(value: &Self::Value) -> Json;
 
     fn schema() -> Json;
 
-    /// Adds what differs under `key`.
+    /// Adds to `found` whatever differs under `key`.
     fn compare(key: &str, old: Option<&Self::Value>, new: Option<&Self::Value>, found: &mut Vec<Difference>) {
         if old != new {
             let text = |value| match Self::show(value) {
@@ -250,7 +250,7 @@ macro_rules! choice {
                     $(if [$word $(, $alias)*].iter().any(|word| super::words::same(word, text)) {
                         return Ok(Self::$variant);
                     })*
-                    Err(format!("is unknown; {}", super::words::Advice(text, &[$($word),*])))
+                    Err(format!("is unknown; {}", super::words::Suggestion(text, &[$($word),*])))
                 })
             }
 

@@ -19,7 +19,7 @@ use serde_json::json;
 
 pub use console::{ConsoleConfig, DiscoveryConfig, Role, ServiceConfig, UserConfig};
 pub(super) use cursor::Place;
-use cursor::{Cursor, Reading};
+use cursor::{Cursor, Pass};
 use format::{Format, Named, OneOrMore, Optional, section};
 use pool::Executors;
 pub use pool::{PoolConfig, RejectedHandler, WorkQueue};
@@ -125,11 +125,11 @@ impl serde::Serialize for Config {
     }
 }
 
-/// A `Config`, with what is known only of its text.
+/// A `Config`, with its warnings and the places in the text that later faults may have to name.
 pub(super) struct Parsed {
     pub(super) config: Config,
     pub(super) warnings: Vec<Fault>,
-    /// One for each of `config.pools`.
+    /// Where each of `config.pools` is written.
     pub(super) pool_places: Vec<Place>,
     pub(super) enable_place: Place,
 }
@@ -140,22 +140,22 @@ impl Parsed {
         let text = &*yaml::with_plain_spaces(text.trim_start_matches('\u{feff}'));
         let documents = yaml::parse(text)?;
         let variable = variables(text, &documents);
-        let reading = Reading::new(text, &variable);
-        let tops: Vec<_> = documents.iter().map(|document| reading.top(document)).collect();
+        let pass = Pass::new(text, &variable);
+        let tops: Vec<_> = documents.iter().map(|document| pass.top(document)).collect();
         let root = find_root(&tops)?;
         let config = Config::read(&root);
         if let Some(stray) = tops.iter().find_map(|top| top.get("executors")) {
             stray.warn(format_args!("has no effect here; indent it under `{root}`"));
         }
 
-        let mut faults = reading.faults.take();
+        let mut faults = pass.faults.take();
         faults.sort_by_key(|fault| fault.line);
         let mut config = config.filter(|_| faults.is_empty()).ok_or(Error::Invalid(faults))?;
         config.application = config.application.or_else(|| variable(SPRING_NAME));
         let executors = root.near("executors");
         Ok(Self {
             config,
-            warnings: reading.warnings.take(),
+            warnings: pass.warnings.take(),
             pool_places: executors.items().into_iter().flatten().map(|item| item.place()).collect(),
             enable_place: root.near("enable").place(),
         })
@@ -172,11 +172,11 @@ fn environment(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
-/// That part of the file is not ours, so its faults are not reported.
+/// Reads `spring.application.name`. That part of the file belongs to Spring, so its faults are not reported.
 fn spring_application(text: &str, documents: &[Node<'_>]) -> Option<String> {
-    let reading = Reading::new(text, &environment);
+    let pass = Pass::new(text, &environment);
     documents.iter().find_map(|document| {
-        let top = reading.top(document);
+        let top = pass.top(document);
         let nested = || Name::read(&top.get("spring")?.get("application")?.get("name")?);
         top.get(SPRING_NAME).map_or_else(nested, |name| Name::read(&name))
     })
@@ -202,8 +202,8 @@ fn find_root<'a>(tops: &'a [Cursor<'a>]) -> Result<Cursor<'a>, Fault> {
         None if tops.iter().all(Cursor::is_null) => Err(Fault::of_document("the document is empty")),
         None => {
             let cause = "the document has no top-level key `corepool` or `onethread`";
-            let slip = entries().find_map(|(key, value)| Some((words::closest(key, &ROOTS)?, value)));
-            Err(slip.map_or(Fault::of_document(cause), |(root, value)| {
+            let typo = entries().find_map(|(key, value)| Some((words::closest(key, &ROOTS)?, value)));
+            Err(typo.map_or(Fault::of_document(cause), |(root, value)| {
                 value.place().fault(format_args!("{cause}; did you mean `{root}`?"))
             }))
         }

@@ -187,7 +187,7 @@ impl Format for Executors {
     type Value = Vec<PoolConfig>;
 
     fn read(at: &Cursor<'_>) -> Option<Vec<PoolConfig>> {
-        // Not even null is taken for an empty list: it is what half of a file looks like.
+        // Null does not count as an empty list, since a half-written file that ends at `executors:` reads as null.
         let Some(items) = at.items() else {
             at.fault("expected a list of pools, each starting with `- `, or `[]` for none");
             return None;

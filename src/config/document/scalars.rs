@@ -30,7 +30,8 @@ fn whole_number(text: &str, range: RangeInclusive<usize>) -> Result<usize, Strin
         .ok_or_else(|| format!("is not a whole number from {} to {}", range.start(), range.end()))
 }
 
-/// `humantime` panics on some sums that reach `u64::MAX` seconds. Even in years, these numbers stay below that.
+/// Whether `humantime` might panic, as it does on some durations that add up to `u64::MAX` seconds. Numbers that pass
+/// this test stay below that even if they all count years.
 fn may_overflow(duration: &str) -> bool {
     let joined = duration.replace(char::is_whitespace, "");
     let numbers = joined.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse::<f64>().ok());
@@ -64,7 +65,7 @@ macro_rules! scalar {
 }
 
 scalar! {
-    /// With the words of YAML 1.1, which Java reads.
+    /// A boolean. It takes YAML 1.1's words too, as Java does.
     Flag -> bool {
         parse: |text| match &*text.to_ascii_lowercase() {
             "true" | "yes" | "on" => Ok(true),
@@ -121,14 +122,14 @@ scalar! {
 }
 
 scalar! {
-    /// A bare number counts units of `UNIT` seconds, and is refused if that is 0.
+    /// A duration. A bare number counts units of `UNIT` seconds, and is refused if that is 0.
     Span<const UNIT: u64, const MAY_BE_ZERO: bool> -> Duration {
         parse: |text| {
             let span = match whole_number(text, 0..=usize::MAX) {
                 Ok(_) if UNIT == 0 => return Err("needs a unit, as in `200ms` or `30s`".into()),
                 Ok(units) => Duration::from_secs(UNIT.saturating_mul(units as u64)),
                 Err(_) if may_overflow(text) => return Err("is above the limit of 100 years, or in too small a unit".into()),
-                // In lower case, because `5M` would be five months.
+                // The text is lowercased, because `humantime` would read `5M` as five months.
                 Err(_) => humantime::parse_duration(&text.to_ascii_lowercase())
                     .map_err(|_| "is not a duration such as `200ms`, `30s` or `5m`")?,
             };
@@ -156,7 +157,7 @@ pub(super) type Period = Span<1, false>;
 pub(super) type WithUnit = Span<0, false>;
 
 scalar! {
-    /// It goes into thread names, logs and metric labels.
+    /// A name, which must be fit for thread names, logs and metric labels.
     Name -> String {
         parse: |text| match text.len() {
             0 => Err("is empty".into()),

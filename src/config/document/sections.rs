@@ -160,7 +160,8 @@ impl WebConfig {
         self.retry_after.into_iter().fold(settings, LimitSettings::retry_after).max_wait(self.max_wait)
     }
 
-    // It does not ask the layer, so that a document is as valid without the feature `web` as with it.
+    // The ranges are checked here rather than by the web layer, so that a document is as valid without the feature
+    // `web` as with it.
     fn check(&self, at: &Cursor<'_>) {
         if let Some(sizes) = self.core.zip(self.max).filter(|(core, max)| core > max) {
             core_above_max(sizes, at);

@@ -10,7 +10,7 @@ use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
 use crate::config::{Fault, MAX_DOCUMENT_BYTES};
 
 const MAX_DEPTH: usize = 32;
-/// These two count what aliases expand to as well.
+/// The limits on nodes and on text include what aliases expand to.
 const MAX_NODES: usize = 500_000;
 const MAX_TEXT_BYTES: usize = 4 * MAX_DOCUMENT_BYTES;
 
@@ -62,7 +62,7 @@ pub(super) fn parse(source: &str) -> Result<Vec<Node<'_>>, Fault> {
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
-            // Past the scanner's look-ahead, so that `max_depth` is the limit that speaks.
+            // This exceeds the scanner's look-ahead, so that deep nesting is reported as a breach of `max_depth`.
             flow_nesting_limit: 4096,
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: MAX_TEXT_BYTES,

@@ -23,7 +23,7 @@ pub(super) enum Dialect {
 
 pub(super) struct Client {
     http: reqwest::Client,
-    /// With the context path, and no slash at the end.
+    /// The server's URL, with the context path and no slash at the end.
     pub(super) base: String,
     api: NacosApi,
     login: Option<(String, Secret)>,
@@ -37,7 +37,7 @@ struct Token {
     good_for: Duration,
 }
 
-/// Its body is never shown, since a server may echo a document or a password.
+/// A server's reply. Its body is never shown, since a server may echo a document or a password.
 pub(super) struct Reply {
     pub(super) status: StatusCode,
     pub(super) content_md5: Option<String>,
@@ -58,7 +58,7 @@ impl Reply {
         String::from_utf8_lossy(&self.body).contains(words)
     }
 
-    /// Whether it is `word`, as v1 reports success, or code 0, as v3 does.
+    /// Whether the call succeeded. v1 reports that with `word` as the body, and v3 with the code 0.
     pub(super) fn is_success(&self, word: &str) -> bool {
         let json = self.json();
         self.status.is_success()
@@ -93,7 +93,8 @@ impl Client {
         self.http.request(method, format!("{}{path}", self.base))
     }
 
-    /// Asks v3 for a document. Login tells nothing: r-nacos has v3's login and none of the rest.
+    /// Finds out which interface the server has, by trying a v3 read. A login would not tell, since r-nacos has v3's
+    /// login and nothing else of v3.
     pub(super) async fn dialect(&self, v3_read: impl FnOnce() -> RequestBuilder) -> Result<Dialect, Error> {
         let known = match self.api {
             NacosApi::V1 => Some(Dialect::V1),
@@ -116,7 +117,8 @@ impl Client {
         self.probed.lock()
     }
 
-    /// An expired token is answered 403 as a missing permission is, so that gets one more login.
+    /// Sends a request with the token. After a 403 it logs in and tries once more, since that may mean an expired
+    /// token.
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Reply, Error> {
         let Some(login) = &self.login else { return self.exchange(request).await };
         let (again, token) = (request.try_clone(), self.token(login, None).await?);
@@ -166,7 +168,7 @@ impl Client {
         self.failure(format_args!("did not accept {what}: HTTP {}{code}{hint}", reply.status.as_u16()))
     }
 
-    /// The server may come back as another version, so the next call probes again.
+    /// Makes an error, and forgets the server's interface, since the server may come back as another version.
     fn failure(&self, what: std::fmt::Arguments<'_>) -> Error {
         *self.probed() = None;
         Error::Source(format!("Nacos at {} {what}", self.base))

@@ -12,7 +12,8 @@ use super::client::{Dialect, Reply};
 use crate::config::Error;
 
 const BEAT: Duration = Duration::from_secs(5);
-/// r-nacos answers the beat of an instance that it has forgotten by listing it without its metadata.
+/// The instance registers again after this many heartbeats. If r-nacos has forgotten it, a heartbeat lists it again but
+/// without its metadata.
 const BEATS_PER_REGISTRATION: u32 = 6;
 const V1_INSTANCE: &str = "/v1/ns/instance";
 const V3_INSTANCE: &str = "/v3/client/ns/instance";
@@ -23,7 +24,7 @@ const V1_BEAT_TAKEN: i64 = 10200;
 #[must_use = "dropping it deregisters the instance"]
 pub struct Registration {
     keep: oneshot::Sender<()>,
-    heart: JoinHandle<Result<(), Error>>,
+    heartbeats: JoinHandle<Result<(), Error>>,
 }
 
 impl Registration {
@@ -34,7 +35,7 @@ impl Registration {
     /// The server did not confirm it. It then drops the entry by itself, after about 30 seconds.
     pub async fn deregister(self) -> Result<(), Error> {
         drop(self.keep);
-        self.heart.await.unwrap_or_else(|_| Err(Error::Source("the runtime that sent the beats has ended".into())))
+        self.heartbeats.await.unwrap_or_else(|_| Err(Error::Source("the runtime that sent the beats has ended".into())))
     }
 }
 
@@ -66,7 +67,7 @@ impl NacosSource {
         let instance = Instance { nacos: self.clone(), key, metadata };
         instance.register().await?;
         let (keep, dropped) = oneshot::channel();
-        Ok(Registration { keep, heart: tokio::spawn(instance.stay_until(dropped)) })
+        Ok(Registration { keep, heartbeats: tokio::spawn(instance.stay_until(dropped)) })
     }
 }
 
@@ -96,7 +97,7 @@ impl Instance {
         self.change(Method::POST, &[("metadata", &self.metadata)], "a registration").await
     }
 
-    /// Whether the server knows the instance.
+    /// Sends a heartbeat, and returns whether the server knows the instance.
     async fn beat(&self) -> Result<bool, Error> {
         Ok(match self.nacos.dialect().await? {
             Dialect::V1 => self.call(Method::PUT, "/v1/ns/instance/beat", &[]).await?.code() == Some(V1_BEAT_TAKEN),

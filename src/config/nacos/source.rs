@@ -14,7 +14,7 @@ use crate::config::source::version_of;
 use crate::config::{Config, Document, Error, NacosApi, NacosConfig, Secret, Source};
 
 const LONG_POLL: Duration = Duration::from_secs(30);
-/// v3 has no long poll. It also keeps a server that answers v1's at once from causing a busy loop.
+/// The least time between polls. v3 has no long poll, and a server may answer v1's long poll at once.
 const POLL: Duration = Duration::from_secs(1);
 const V3_NOT_FOUND: i64 = 20004;
 
@@ -25,7 +25,7 @@ const V3_NOT_FOUND: i64 = 20004;
 #[derive(Clone)]
 pub struct NacosSource {
     pub(super) client: Arc<Client>,
-    /// `None` for the default one, whose id differs between versions and even between calls.
+    /// This is `None` for the default namespace, whose id differs between versions and even between calls.
     pub(super) namespace: Option<String>,
     pub(super) group: String,
     data_id: String,
@@ -85,7 +85,7 @@ fn unless_default(namespace: &str) -> Option<String> {
     (!matches!(namespace, "" | "public")).then(|| namespace.to_owned())
 }
 
-/// The address is left out until it has been checked for credentials.
+/// The address is left out, since it has not yet been checked for credentials.
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("group", &self.group).field("data_id", &self.data_id).finish_non_exhaustive()
@@ -158,7 +158,7 @@ impl NacosSource {
         self.client.request(Method::GET, path).query(&self.key(dialect))
     }
 
-    /// 409 means that the document is being written.
+    /// Reads the document, and retries after HTTP 409, which means that it is being written.
     async fn fetch(&self, dialect: Dialect) -> Result<Reply, Error> {
         let attempt = || async {
             match self.client.send(self.read_request(dialect)).await {
@@ -169,7 +169,7 @@ impl NacosSource {
         attempt.retry(ConstantBuilder::new().with_delay(POLL / 5)).await.unwrap_or_else(Ok)
     }
 
-    /// Whether the version is no longer `seen`. The server holds the answer back while it is.
+    /// Waits until the version differs from `seen` or the long poll ends, and returns whether it differs.
     async fn long_poll(&self, seen: Option<&str>) -> Result<bool, Error> {
         let tenant = self.namespace.as_ref().map(|id| format!("\x02{id}")).unwrap_or_default();
         let entry = format!("{}\x02{}\x02{}{tenant}\x01", self.data_id, self.group, seen.unwrap_or_default());
@@ -221,7 +221,7 @@ impl Source for NacosSource {
         let dialect = self.dialect().await?;
         let path = if dialect == Dialect::V1 { "/v1/cs/configs" } else { "/v3/admin/cs/config" };
         let form = [self.key(dialect), vec![("content", text), ("type", "yaml")]].concat();
-        // A blank one would overwrite unchecked. This one creates a document, and matches none.
+        // A blank `casMd5` would overwrite any document. All zeros matches none, so it can only create one.
         let cas_md5 = expected.unwrap_or("00000000000000000000000000000000");
         let reply =
             self.client.send(self.client.request(Method::POST, path).header("casMd5", cas_md5).form(&form)).await?;

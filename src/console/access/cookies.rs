@@ -5,7 +5,7 @@
 use axum::http::{HeaderMap, header};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 
-use super::{Admission, text};
+use super::{Login, text};
 
 const SESSION: &str = "corepool";
 const BROWSER: &str = "corepool-browser";
@@ -15,20 +15,21 @@ pub(super) fn sessions(request: &HeaderMap) -> Vec<String> {
     values(request, SESSION)
 }
 
-pub(in crate::console) fn browser_marks(request: &HeaderMap) -> Vec<String> {
+pub(in crate::console) fn device_tokens(request: &HeaderMap) -> Vec<String> {
     values(request, BROWSER)
 }
 
-pub(in crate::console) fn admit(request: &HeaderMap, admission: Admission, then: &str) -> Response {
-    let mark = admission.browser_mark.map(|mark| (BROWSER, format!("{mark}; Max-Age={BROWSER_SECONDS}")));
-    set(request, [(SESSION, admission.session)].into_iter().chain(mark), then)
+pub(in crate::console) fn set_login(request: &HeaderMap, login: Login, then: &str) -> Response {
+    let token = login.device_token.map(|token| (BROWSER, format!("{token}; Max-Age={BROWSER_SECONDS}")));
+    set(request, [(SESSION, login.session)].into_iter().chain(token), then)
 }
 
-pub(in crate::console) fn dismiss(request: &HeaderMap, then: &str) -> Response {
+pub(in crate::console) fn clear_session(request: &HeaderMap, then: &str) -> Response {
     set(request, [(SESSION, "; Max-Age=0".to_owned())], then)
 }
 
-/// Cookies do not tell ports apart, so each console on a host needs names of its own.
+/// The cookie's name, with the port in it. Cookies do not tell ports apart, so each console on a host needs names of
+/// its own.
 fn name(request: &HeaderMap, kind: &str) -> String {
     let port = text(request, "host").and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
     port.map_or(kind.into(), |port| format!("{kind}-{port}"))

@@ -83,7 +83,8 @@ fn is_change(method: &Method) -> bool {
     !matches!(*method, Method::GET | Method::HEAD)
 }
 
-/// Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback. What sends neither header is no browser.
+/// Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback, so `Origin` is the fallback. A request with neither
+/// header is not from a browser, and so cannot be cross-site.
 fn is_cross_site(headers: &HeaderMap) -> bool {
     if let Some(site) = text(headers, "sec-fetch-site") {
         return !matches!(site, "same-origin" | "none");

@@ -9,10 +9,10 @@ use axum::http::HeaderMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
 
-use super::{Settings, is_same_secret, say};
+use super::{Settings, is_same_secret, print_notice};
 use crate::config::Role;
 pub(super) use passwords::Denied;
-use passwords::{Passwords, browser_mark};
+use passwords::{Passwords, device_token};
 use sessions::Sessions;
 
 const LINK_USER: &str = "one-time link";
@@ -26,7 +26,7 @@ pub(super) struct Access {
 
 #[derive(Default)]
 struct Link {
-    /// What goes before it when it is printed.
+    /// The console's address, which is printed before the link.
     base: String,
     unused_key: Option<String>,
 }
@@ -36,15 +36,15 @@ struct Link {
 pub(super) struct Visitor {
     pub(super) name: String,
     pub(super) role: Role,
-    /// What each of their forms must carry.
+    /// The token that each of this visitor's forms must carry.
     pub(super) csrf: String,
     session: String,
 }
 
-/// What a login leaves with the browser.
-pub(super) struct Admission {
+/// The values of the cookies that a successful login sets.
+pub(super) struct Login {
     session: String,
-    browser_mark: Option<String>,
+    device_token: Option<String>,
 }
 
 impl Access {
@@ -65,7 +65,7 @@ impl Access {
         self.announce();
     }
 
-    /// So that whoever has logged out, or lost the session, need not restart the process.
+    /// Prints a new link if the last is used up, so that whoever has lost the session need not restart the process.
     pub(super) fn renew_link(&self) {
         if self.link.lock().unused_key.is_none() {
             self.announce();
@@ -75,26 +75,27 @@ impl Access {
     fn announce(&self) {
         if let Some(link) = self.link() {
             let base = self.link.lock().base.clone();
-            say(format_args!("no users are configured; log in once at {base}/{link}"));
+            print_notice(format_args!("no users are configured; log in once at {base}/{link}"));
         }
     }
 
-    pub(super) fn redeem(&self, key: &str) -> Result<Admission, Denied> {
+    pub(super) fn redeem(&self, key: &str) -> Result<Login, Denied> {
         let is_right = |unused: &mut String| !self.has_users() && is_same_secret(unused, key);
         self.link.lock().unused_key.take_if(is_right).ok_or(Denied::SpentLink)?;
-        Ok(Admission { session: self.sessions.lock().open(None), browser_mark: None })
+        Ok(Login { session: self.sessions.lock().open(None), device_token: None })
     }
 
-    pub(super) async fn log_in(&self, name: &str, password: &str, marks: &[String]) -> Result<Admission, Denied> {
-        let user = self.passwords.check(self.settings.get().users, name, password, marks).await?;
-        Ok(Admission { browser_mark: Some(browser_mark(&user)), session: self.sessions.lock().open(Some(user)) })
+    pub(super) async fn log_in(&self, name: &str, password: &str, tokens: &[String]) -> Result<Login, Denied> {
+        let user = self.passwords.check(self.settings.get().users, name, password, tokens).await?;
+        Ok(Login { device_token: Some(device_token(&user)), session: self.sessions.lock().open(Some(user)) })
     }
 
     pub(super) fn log_out(&self, visitor: &Visitor) {
         self.sessions.lock().close(&visitor.session);
     }
 
-    /// The role is the one in the settings now. A session ends with its user or their password.
+    /// Finds a session's visitor, with the role that the settings now give. Removing a user or changing their password
+    /// ends their sessions.
     fn visitor(&self, id: &str) -> Option<Visitor> {
         let (users, mut sessions) = (self.settings.get().users, self.sessions.lock());
         let session = sessions.get(id)?;

@@ -12,7 +12,7 @@ use crate::{Pool, Queue};
 
 const FOR_ONE_NAME: Quota = Quota::per_minute(NonZeroU32::new(10).unwrap());
 const FOR_ALL_NAMES: Quota = Quota::per_minute(NonZeroU32::new(120).unwrap());
-/// Above a burst of `FOR_ALL_NAMES`, so that guesses leave room for known browsers.
+/// The queue is longer than a burst of `FOR_ALL_NAMES`, so that guesses leave room for known browsers.
 const MOST_WAITING: usize = 256;
 
 pub(in crate::console) enum Denied {
@@ -22,13 +22,14 @@ pub(in crate::console) enum Denied {
 }
 
 pub(super) struct Passwords {
-    /// Keyed by 16 bits of the name's hash, which bounds it whatever names are tried.
+    /// The key is 16 bits of the name's hash, which bounds the limiter's memory whatever names are tried.
     by_name: DefaultKeyedRateLimiter<u16>,
     overall: DefaultDirectRateLimiter,
-    /// Only a user's name can get in here, and only from a browser that they have logged in with.
+    /// Limits the tries from browsers that a user has logged in with before. Only real users' names become keys.
     by_known_browser: DefaultKeyedRateLimiter<String>,
     hasher: RandomState,
-    /// Its own, so that a check waits for none of the application's threads and takes at most one core.
+    /// Passwords are checked on a pool of their own, so that a check waits for none of the application's threads and
+    /// takes at most one core.
     checker: Pool,
 }
 
@@ -44,20 +45,20 @@ impl Passwords {
         }
     }
 
-    /// `marks` are those that the browser shows.
+    /// Returns the user if the password is right. `tokens` are the device tokens in the request's cookies.
     pub(super) async fn check(
         &self,
         users: Vec<UserConfig>,
         name: &str,
         password: &str,
-        marks: &[String],
+        tokens: &[String],
     ) -> Result<UserConfig, Denied> {
         let hash = self.hasher.hash_one(name);
         // An unknown name is checked against some user's hash, so that it takes as long as a known one.
         let decoy = (hash >> 16) as usize % users.len().max(1);
         let user = users.iter().find(|user| user.name == name).or(users.get(decoy)).ok_or(Denied::WrongPassword)?;
-        let mark = browser_mark(user);
-        let is_known = marks.iter().any(|shown| is_same_secret(shown, &mark)) && user.name == name;
+        let token = device_token(user);
+        let is_known = tokens.iter().any(|shown| is_same_secret(shown, &token)) && user.name == name;
         let may_try = match is_known {
             true => self.by_known_browser.check_key(&user.name).is_ok(),
             false => self.by_name.check_key(&(hash as u16)).is_ok() && self.overall.check().is_ok(),
@@ -80,7 +81,7 @@ impl Passwords {
 
 /// What a browser keeps after a login, so that others' guesses cannot use up its tries. It lets nobody in.
 ///
-/// The hash's salt is the secret, so a mark outlasts a restart and ends with the password.
-pub(super) fn browser_mark(user: &UserConfig) -> String {
+/// It is signed with the salted password hash, so it outlasts a restart and stops working when the password changes.
+pub(super) fn device_token(user: &UserConfig) -> String {
     signature(&user.password_hash, &format!("corepool browser {}", user.name))
 }

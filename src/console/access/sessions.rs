@@ -7,14 +7,14 @@ use super::random;
 use crate::config::UserConfig;
 
 const LIFE: Duration = Duration::from_secs(12 * 60 * 60);
-/// For each user, so that nobody's logins can end another's session.
+/// The limit is for each user, so that nobody's logins can end another's session.
 const MOST_SESSIONS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Sessions(HashMap<String, Session>);
 
 pub(super) struct Session {
-    /// As of the login, or `None` after the one-time link.
+    /// The user's entry as it was at the login, or `None` for a login by the one-time link.
     pub(super) user: Option<UserConfig>,
     pub(super) csrf: String,
     opened: Instant,

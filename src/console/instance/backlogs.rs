@@ -10,7 +10,7 @@ use crate::backlog::{Monitor, Status};
 use crate::console::snapshot::{BacklogState, BacklogStatus, DeadLetter};
 
 const MOST_LETTERS: usize = 50;
-/// Some may be purged as others come, which leaves their number the same.
+/// The list is fetched again after this long even if the count is unchanged, since new letters may replace purged ones.
 const LIST_LIFE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl WatchedBacklog {
         }
     }
 
-    /// The last listing. If that is out of date, a later snapshot gets a new one.
+    /// Returns the cached list. If that is out of date, it starts a fetch whose result a later snapshot shows.
     fn letters(&self, dead: u64) -> Vec<DeadLetter> {
         let mut list = self.list.lock();
         let is_current = list.listed.is_some_and(|(count, at)| count == dead && at.elapsed() < LIST_LIFE);

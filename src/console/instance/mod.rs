@@ -153,7 +153,7 @@ impl Instance {
         spawn_blocking(move || self.read()).await
     }
 
-    /// It takes each pool's lock, so it runs on a blocking thread.
+    /// Takes a snapshot. It locks each pool, so call it on a blocking thread.
     fn read(&self) -> Snapshot {
         let mut shown = self.registry.pools();
         let pools_omitted = shown.drain(MAX_POOLS.min(shown.len())..).len() as u64;
@@ -186,7 +186,7 @@ impl fmt::Debug for Instance {
     }
 }
 
-/// A job's name or error may be of any length.
+/// Shortens a text such as a job's name or error, which may be of any length.
 fn clipped(text: &str) -> String {
     text.char_indices().nth(LONGEST_TEXT).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -76,7 +76,10 @@ fn by_key(settings: &impl Keys) -> BTreeMap<String, String> {
     settings.keys().into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
-/// The settings that can contradict another. A size that was never set is not among them: it follows the other size.
+/// The settings in force that an edit of another key could contradict.
+///
+/// A size that was never set follows the other size, and so contradicts nothing. `Settings` does not say which sizes
+/// were set, so this moves the other size and sees whether this one stays.
 fn constraints(settings: &Settings) -> BTreeMap<String, String> {
     let mut keys = by_key(settings);
     keys.retain(|key, _| match key.as_str() {

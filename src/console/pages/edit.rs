@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 
 use super::figures::plural;
-use super::form::{Filling, groups};
+use super::form::{FieldState, groups};
 use super::parts::{Tone, differences, notice, prose, service_name};
 use super::pool_tables::in_force;
 use super::{Problem, Visit, name_of, pool_link};
@@ -14,14 +14,14 @@ use crate::config::edit::{Changes, Written};
 use crate::console::editing::{Proposal, Refusal, Subject};
 use crate::console::history::Change;
 
-/// The form, on the document as it is now. The query may suggest values.
+/// Shows the form with the document's current values. The query may suggest others.
 pub(in crate::console) async fn open(visit: Visit) -> Result<Response, Problem> {
     let keys = visit.pool()?.1.target.keys().iter();
     let suggested = keys.filter_map(|key| Some(((*key).to_owned(), value(visit.fields.find(key)?)))).collect();
-    afresh(&visit, suggested, &[]).await
+    fresh_form(&visit, suggested, &[]).await
 }
 
-/// The form as it was sent, with what saving it would do.
+/// Shows the form as it was sent, with what saving it would do.
 pub(in crate::console) async fn review(visit: Visit) -> Result<Response, Problem> {
     let ((service, pool), proposal) = (visit.pool()?, submitted(&visit)?);
     let verdict = async { Subject::of(service, pool)?.review(proposal.changes.clone()).await }.await;
@@ -37,7 +37,7 @@ pub(in crate::console) async fn save(visit: Visit) -> Result<Response, Problem> 
     match visit.save(service, pool, proposal.clone()).await {
         Ok(id) => Ok(to_pool(&[("saved", &id.to_string())])),
         Err(Refusal::Conflict(theirs)) => {
-            Ok((StatusCode::CONFLICT, afresh(&visit, proposal.changes, &theirs).await?).into_response())
+            Ok((StatusCode::CONFLICT, fresh_form(&visit, proposal.changes, &theirs).await?).into_response())
         }
         Err(refusal) => Ok((status_of(&refusal), page(&visit, &proposal, &Err(refusal), &[])?).into_response()),
     }
@@ -47,7 +47,8 @@ fn value(typed: &str) -> Option<String> {
     Some(typed.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// A key counts only with the value that the form began with, so no change can pass over somebody else's.
+/// Reads the form. Each key must come with the value that the form began with, in `was.KEY`, so that a change cannot
+/// overwrite somebody else's unnoticed.
 fn submitted(visit: &Visit) -> Result<Proposal, Problem> {
     let (mut seen, mut changes) = (Changes::new(), Changes::new());
     for key in visit.pool()?.1.target.keys() {
@@ -63,7 +64,7 @@ fn submitted(visit: &Visit) -> Result<Proposal, Problem> {
     Ok(Proposal { seen, changes, reverts: None })
 }
 
-async fn afresh(visit: &Visit, mut changes: Changes, theirs: &[Change]) -> Result<Response, Problem> {
+async fn fresh_form(visit: &Visit, mut changes: Changes, theirs: &[Change]) -> Result<Response, Problem> {
     let (service, pool) = visit.pool()?;
     let opened = async {
         let subject = Subject::of(service, pool)?;
@@ -112,9 +113,9 @@ fn page(
         Err(Refusal::Invalid(faults)) => (Tone::Bad, &faults[..]),
         Err(_) => (Tone::Bad, &[][..]),
     };
-    let filling = |key: &str| {
+    let field_state = |key: &str| {
         let was = proposal.seen.get(key);
-        Filling {
+        FieldState {
             was: was.map(|was| was.as_deref().unwrap_or_default()),
             typed: proposal.changes.get(key).or(was).and_then(Option::as_deref).unwrap_or_default(),
             in_force: in_force(pool, key),
@@ -138,7 +139,7 @@ fn page(
             (visit.csrf())
             div {
                 @for (name, fields) in groups(&pool.target) {
-                    fieldset.card { legend { (name) } div.fields { @for field in *fields { (field.render(filling(field.key))) } } }
+                    fieldset.card { legend { (name) } div.fields { @for field in *fields { (field.render(field_state(field.key))) } } }
                 }
             }
             aside.card.padded {

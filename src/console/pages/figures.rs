@@ -4,7 +4,7 @@ pub(super) use crate::observe::advice::plural;
 
 pub(super) const NONE: &str = "–";
 
-/// Three digits at most, and a suffix.
+/// Rounds a number to a few digits, with a suffix such as `k` or `M`.
 pub(super) fn amount(value: f64) -> String {
     let scales = [(999.5e6, 1e9, "G"), (999.5e3, 1e6, "M"), (9999.5, 1e3, "k")];
     let (_, scale, suffix) = scales.into_iter().find(|(from, ..)| value >= *from).unwrap_or((0.0, 1.0, ""));

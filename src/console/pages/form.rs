@@ -9,7 +9,7 @@ pub(super) struct Field {
     pub(super) key: &'static str,
     label: &'static str,
     help: &'static str,
-    /// If there are none, it takes text.
+    /// The values to choose from. A field with none takes free text.
     choices: &'static [&'static str],
 }
 
@@ -68,7 +68,7 @@ pub(super) fn groups(target: &Target) -> &'static [Group] {
     }
 }
 
-pub(super) struct Filling<'a> {
+pub(super) struct FieldState<'a> {
     /// What the form began with, or `None` if the key cannot be edited.
     pub(super) was: Option<&'a str>,
     pub(super) typed: &'a str,
@@ -77,7 +77,7 @@ pub(super) struct Filling<'a> {
 }
 
 impl Field {
-    pub(super) fn render(&self, Filling { was, typed, in_force, remark }: Filling<'_>) -> Markup {
+    pub(super) fn render(&self, FieldState { was, typed, in_force, remark }: FieldState<'_>) -> Markup {
         let (key, note) = (self.key, format!("note-{}", self.key));
         let is_unset = was.is_some_and(str::is_empty) && !in_force.is_empty();
         let blank = if is_unset { format!("not set (now {})", in_force.join(", ")) } else { "not set".to_owned() };

@@ -95,7 +95,7 @@ fn row(visit: &Visit, record: &Record) -> Markup {
     }
 }
 
-/// Tells of the change that the request's `saved` names.
+/// The confirmation of the change whose id is in the request's `saved` field, if there is one.
 pub(super) async fn just_saved(visit: &Visit, service: &ServiceView, pool: &PoolView) -> Markup {
     let Ok(id) = visit.fields.get("saved").parse::<u64>() else { return html! {} };
     let is_it = |record: &Record| record.id == id && record.service == service.id && record.target == pool.target;

@@ -71,8 +71,8 @@ impl Visit {
         html! { input type="hidden" name="csrf" value=(self.visitor.csrf); }
     }
 
-    /// What keeps a list from being whole.
-    pub(super) fn gaps(&self) -> Markup {
+    /// Warnings about services or pools that are missing from the lists.
+    pub(super) fn omissions(&self) -> Markup {
         let instances = || self.view.services.iter().flat_map(|service| &service.instances);
         let omitted = instances().filter_map(|it| it.current()).map(|it| it.pools_omitted).max().unwrap_or(0);
         html! {

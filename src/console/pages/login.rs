@@ -27,14 +27,14 @@ pub(in crate::console) async fn log_in(
     Extension(fields): Extension<Fields>,
     headers: HeaderMap,
 ) -> Response {
-    let marks = cookies::browser_marks(&headers);
-    let admission = match fields.find("key") {
+    let tokens = cookies::device_tokens(&headers);
+    let login = match fields.find("key") {
         Some(key) => console.access.redeem(key),
-        None => console.access.log_in(fields.get("name").trim(), fields.get("password"), &marks).await,
+        None => console.access.log_in(fields.get("name").trim(), fields.get("password"), &tokens).await,
     };
     let refuse = |words| page(&console, &fields, Some(words));
-    match admission {
-        Ok(admission) => cookies::admit(&headers, admission, own_page(fields.get("next")).unwrap_or("./")),
+    match login {
+        Ok(login) => cookies::set_login(&headers, login, own_page(fields.get("next")).unwrap_or("./")),
         Err(Denied::WrongPassword) => {
             (StatusCode::UNAUTHORIZED, refuse("The name or password is wrong.")).into_response()
         }
@@ -50,10 +50,10 @@ pub(in crate::console) async fn log_in(
 
 pub(in crate::console) async fn log_out(headers: HeaderMap, visit: Visit) -> Response {
     visit.console.access.log_out(&visit.visitor);
-    cookies::dismiss(&headers, "login")
+    cookies::clear_session(&headers, "login")
 }
 
-/// So that a login cannot be made to lead to another site.
+/// Accepts only the console's own pages as the address after a login, so that it cannot redirect to another site.
 fn own_page(address: &str) -> Option<&str> {
     let page = address.split('?').next()?;
     let is_known = ["pool", "edit"].contains(&page) || SECTIONS.iter().any(|(section, _)| *section == page);
@@ -76,7 +76,7 @@ fn page(console: &Shared, fields: &Fields, refusal: Option<&str>) -> Markup {
                 button.primary { "Log in" }
             }
         } @else if let Some(key) = key {
-            // A button, since a chat program that previews the link would use it up.
+            // The link only shows a button, since a chat program that previews it would otherwise use it up.
             p { "This link works once, and makes you an editor." }
             form method="post" action="login" {
                 input type="hidden" name="key" value=(key);

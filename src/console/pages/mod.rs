@@ -83,7 +83,7 @@ pub(super) fn link(page: &str, query: &[(&str, &str)]) -> String {
     }
 }
 
-/// A web limit has no `pool`.
+/// The address of a page about one pool. Leaving out the `pool` parameter means the service's web limit.
 fn pool_link(page: &str, service: &str, target: &Target, more: &[(&str, &str)]) -> String {
     let pool = if let Target::Pool(name) = target { Some(("pool", name.as_str())) } else { None };
     link(page, &[&[("service", service)], pool.as_slice(), more].concat())

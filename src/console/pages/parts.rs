@@ -53,7 +53,7 @@ pub(super) fn notice(tone: Tone, content: Markup) -> Markup {
     html! { div.notice.(tone.class()) role=(if tone == Tone::Bad { "alert" } else { "status" }) { (content) } }
 }
 
-/// A message of this crate's, which has code between backticks.
+/// Renders one of this crate's messages, with the parts between backticks as code.
 pub(super) fn prose(message: &str) -> Markup {
     html! { @for (index, part) in message.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
@@ -62,7 +62,7 @@ pub(super) fn empty(title: &str, help: Markup) -> Markup {
     html! { div.empty { strong { (title) } p { (help) } } }
 }
 
-/// A heading that starts with `>` is over numbers. It scrolls sideways where it does not fit.
+/// A table that scrolls sideways where it does not fit. A heading that starts with `>` marks a column of numbers.
 pub(super) fn table(label: &str, headings: &[&str], rows: Markup) -> Markup {
     html! {
         div.scroll role="region" aria-label=(label) tabindex="0" {
@@ -82,8 +82,8 @@ pub(super) fn service_name(service: &ServiceView) -> Markup {
     html! { (service.name) @if let Some(namespace) = &service.namespace { " " span.tag { (namespace) } } }
 }
 
-/// Its state, and why if that is not good.
-pub(super) fn standing(instance: &InstanceView) -> ((Tone, &'static str), Option<String>) {
+/// An instance's state, with the reason if it is down or has old settings.
+pub(super) fn instance_state(instance: &InstanceView) -> ((Tone, &'static str), Option<String>) {
     match (&instance.contact, &instance.behind) {
         (Contact::Connecting, _) => ((Tone::Plain, "Connecting"), None),
         (Contact::Down { why, since }, _) => {

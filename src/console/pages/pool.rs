@@ -70,7 +70,7 @@ fn figures(load: &Load, target: &Target) -> Markup {
     }
 }
 
-/// Instances share their settings, so the advice of the one that needs most counts.
+/// Shows the advice of the instance that needs the most threads, since all instances share their settings.
 fn advice(service: &ServiceView, pool: &PoolView, may_edit: bool) -> Markup {
     let advised = pool.live().filter_map(|member| Some((member, member.state().advice.as_ref()?)));
     let Some((member, advice)) = advised.max_by_key(|(_, advice)| advice.max) else { return html! {} };

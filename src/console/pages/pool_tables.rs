@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 
 use super::figures::{count, plural, span};
-use super::parts::{LOAD_HEADINGS, describe, empty, load_cells, pill, standing, table};
+use super::parts::{LOAD_HEADINGS, describe, empty, instance_state, load_cells, pill, table};
 use crate::console::snapshot::Site;
 use crate::console::watch::{Health, PoolView, ServiceView};
 
@@ -18,7 +18,7 @@ pub(super) fn instances(service: &ServiceView, pool: &PoolView) -> Markup {
     rows.sort_by_key(|(instance, member)| (member.is_some(), instance.behind.is_none()));
     let body = html! {
         @for (instance, member) in rows {
-            @let (state, why) = standing(instance);
+            @let (state, why) = instance_state(instance);
             tr data-key=(instance.label) {
                 th scope="row" {
                     code { (instance.label) }

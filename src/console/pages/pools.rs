@@ -22,7 +22,7 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
     let all: Vec<_> = services().flat_map(|service| service.pools.iter().map(move |pool| (service, pool))).collect();
     let words: Vec<_> = search.split_whitespace().take(8).map(str::to_lowercase).collect();
     let mut rows: Vec<_> = all.iter().filter(|(service, pool)| matches(service, pool, &words)).collect();
-    // Not by `Idle`, or rows would jump about whenever a quiet pool got a job.
+    // `Idle` sorts as `Healthy`, or rows would jump about whenever a quiet pool got a job.
     rows.sort_by_key(|(service, pool)| (pool.health.min(Health::Healthy), &service.name, &pool.target));
     let troubled = all.iter().filter(|(_, pool)| needs_attention(pool.health)).count();
     let down = services().flat_map(|service| &service.instances).filter(|instance| instance.is_down()).count();
@@ -43,7 +43,7 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
             }
         }
         div #pools data-live {
-            (visit.gaps())
+            (visit.omissions())
             @if down > 0 {
                 (notice(Tone::Warn, html! { span { "Down, and not counted here: " a href="services" { (plural(down, "instance")) } "." } }))
             }

@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::figures::plural;
-use super::parts::{describe, empty, needs_attention, pill, service_name, standing};
+use super::parts::{describe, empty, instance_state, needs_attention, pill, service_name};
 use super::{Visit, link};
 use crate::console::watch::{Health, InstanceView, ServiceView};
 
-/// More would bury those that are in trouble, which come first.
+/// A card shows this many instances, those in trouble first, and folds the rest away.
 const INSTANCES_SHOWN: usize = 6;
 
 pub(in crate::console) async fn show(visit: Visit) -> Markup {
@@ -17,7 +17,7 @@ pub(in crate::console) async fn show(visit: Visit) -> Markup {
     let content = html! {
         div #services data-live {
             div.title { div { h1 { "Services" } p { (plural(services.len(), "service")) ", " (plural(instances, "instance")) } } }
-            (visit.gaps())
+            (visit.omissions())
             @if services.is_empty() {
                 div.card { (empty("No services yet", html! {
                     "List them under " code { "console.services" } ", or have each instance call "
@@ -46,7 +46,7 @@ fn card(service: &ServiceView) -> Markup {
         html! {
             ul.instances {
                 @for instance in instances {
-                    @let (state, why) = standing(instance);
+                    @let (state, why) = instance_state(instance);
                     li { div.spread { code { (instance.label) } (pill(state)) } @if let Some(why) = why { small { (why) } } }
                 }
             }

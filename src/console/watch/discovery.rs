@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::inventory::Listing;
 use super::origin::Origin;
-use super::roster::Listing;
 use crate::config::nacos::{ListedInstance, NacosSource};
 use crate::config::{DiscoveryConfig, Error, LiveConfig};
 use crate::console::token::{self, DATA_ID_KEY, PATH_KEY};
@@ -54,7 +54,7 @@ impl Discovery {
     }
 }
 
-/// Where Nacos fails, what was `known` stays: the instances may well be up.
+/// Lists the services in scope. Where Nacos fails, the `known` ones are kept, since their instances may well be up.
 async fn search(nacos: &NacosSource, scope: &DiscoveryConfig, group: &str, mut known: Found) -> (Found, Option<Error>) {
     let namespaces = match scope.namespaces.is_empty() {
         true => nacos.namespaces().await,
@@ -94,7 +94,7 @@ async fn services_in(nacos: &NacosSource, namespace: &str, group: &str) -> Resul
     Ok(listings)
 }
 
-/// Only an instance that has asked for it is contacted.
+/// An instance's endpoint. One that has registered no path has none, and is never contacted.
 fn endpoint(instance: &ListedInstance) -> Option<String> {
     Some(token::endpoint(instance.address, instance.metadata.get(PATH_KEY)?))
 }

@@ -31,14 +31,14 @@ impl Fetcher {
     pub(super) async fn fetch(self, address: String, bearer: Option<String>) -> Result<Snapshot, String> {
         let url = Url::parse(&address).map_err(|_| "Its address is malformed.")?;
         let bearer = bearer.ok_or("The console has no token.")?;
-        let mut reply = self.0.get(url).bearer_auth(bearer).send().await.map_err(silence)?;
+        let mut reply = self.0.get(url).bearer_auth(bearer).send().await.map_err(describe_failure)?;
         match reply.status() {
             StatusCode::OK => {}
             StatusCode::UNAUTHORIZED => return Err("It refuses the console's token.".into()),
             StatusCode::NOT_FOUND => return Err("It answers HTTP 404. Check the endpoint's path.".into()),
             status => return Err(format!("It answers HTTP {}.", status.as_u16())),
         }
-        let body = http::read_body(&mut reply, MAX_REPLY_BYTES).await.map_err(silence)?;
+        let body = http::read_body(&mut reply, MAX_REPLY_BYTES).await.map_err(describe_failure)?;
         if body.len() > MAX_REPLY_BYTES {
             return Err(format!("Its reply is above the limit of {} MiB.", MAX_REPLY_BYTES >> 20));
         }
@@ -56,9 +56,9 @@ fn decode(body: &[u8]) -> Result<Snapshot, String> {
     })
 }
 
-/// Several snapshots of each instance are kept, and each round goes through their pools.
+/// Drops pools past the limit, so that one instance cannot use up the console's memory or time.
 fn within_limits(mut snapshot: Snapshot) -> Snapshot {
-    // The web limit comes on top.
+    // The list may hold the web limit as well as `MAX_POOLS` pools.
     let (most, sent) = (MAX_POOLS + 1, snapshot.pools.len());
     snapshot.pools_omitted = snapshot.pools_omitted.saturating_add(sent.saturating_sub(most) as u64);
     snapshot.pools.truncate(most);
@@ -66,7 +66,7 @@ fn within_limits(mut snapshot: Snapshot) -> Snapshot {
     snapshot
 }
 
-fn silence(error: reqwest::Error) -> String {
+fn describe_failure(error: reqwest::Error) -> String {
     if error.is_timeout() {
         format!("It does not answer within {} seconds.", TIMEOUT.as_secs())
     } else if error.is_connect() {

@@ -5,7 +5,7 @@ use crate::console::snapshot::{Counts, Levels, PoolState};
 
 const STALLED_AFTER_MS: u64 = 10_000;
 
-/// The worst first.
+/// A pool's state. The variants are ordered from the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::console) enum Health {
     Down,

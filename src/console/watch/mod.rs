@@ -2,9 +2,9 @@
 
 mod discovery;
 mod fetch;
+mod inventory;
 mod load;
 mod origin;
-mod roster;
 mod sampler;
 mod series;
 mod tracked;
@@ -17,25 +17,25 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::Settings;
+pub(super) use inventory::Inventory;
 pub(super) use load::{Health, Load};
 pub(super) use origin::Origin;
-pub(super) use roster::Roster;
 use sampler::Sampler;
 pub(super) use series::Point;
 pub(super) use tracked::Contact;
 pub(super) use view::{InstanceView, PoolView, ServiceView, View};
 
-/// For a round's readings. A slower one counts in a later round.
+/// How long a round of sampling waits for its readings. A slower reading counts in a later round.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
-/// So that a console starts with its own process's pools, also on a busy machine.
+/// An embedded console waits longer for its first reading, so that it starts with its pools even on a busy machine.
 const FIRST_LOCAL_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Views(watch::Receiver<Arc<View>>);
 
 impl Views {
-    pub(super) async fn start(settings: Settings, roster: Roster) -> Self {
-        let first_wait = if matches!(roster, Roster::Local(_)) { FIRST_LOCAL_WAIT } else { LONGEST_WAIT };
-        let mut sampler = Sampler::new(roster);
+    pub(super) async fn start(settings: Settings, inventory: Inventory) -> Self {
+        let first_wait = if matches!(inventory, Inventory::Local(_)) { FIRST_LOCAL_WAIT } else { LONGEST_WAIT };
+        let mut sampler = Sampler::new(inventory);
         let (sender, receiver) = watch::channel(Arc::new(sampler.round(first_wait).await));
         tokio::spawn(async move {
             let mut began = Instant::now();

@@ -12,7 +12,7 @@ const RETRY: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub(in crate::console) enum Origin {
-    /// This process follows them.
+    /// This process itself follows the settings.
     Own(LiveConfig),
     Other(Arc<dyn Source>),
 }
@@ -33,13 +33,14 @@ impl Origin {
     }
 }
 
-pub(super) struct Followed {
+/// Watches an origin in a task, to know the version that its instances should have.
+pub(super) struct VersionWatcher {
     pub(super) origin: Origin,
     version: watch::Receiver<Option<String>>,
     _ends_with_this: JoinSet<()>,
 }
 
-impl Followed {
+impl VersionWatcher {
     pub(super) fn start(origin: Origin) -> Self {
         let ((sender, version), mut task, watched) = (watch::channel(None), JoinSet::new(), origin.clone());
         task.spawn(async move {
@@ -56,7 +57,7 @@ impl Followed {
         Self { origin, version, _ends_with_this: task }
     }
 
-    /// `None` while it is not known.
+    /// The document's version, or `None` while it is missing or cannot be read.
     pub(super) fn version(&self) -> Option<String> {
         self.version.borrow().clone()
     }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
-use super::origin::Followed;
-use super::roster::Listing;
+use super::inventory::Listing;
+use super::origin::VersionWatcher;
 use super::series::Series;
-use super::tracked::Tracked;
-use super::{PoolView, Roster, ServiceView, View};
+use super::tracked::TrackedInstance;
+use super::{Inventory, PoolView, ServiceView, View};
 use crate::config::edit::Target;
 use crate::console::snapshot::Snapshot;
 
@@ -19,9 +19,9 @@ const MAX_INSTANCES: usize = 1000;
 const MAX_SERIES: usize = 2000;
 
 pub(super) struct Sampler {
-    roster: Roster,
+    inventory: Inventory,
     services: BTreeMap<String, Service>,
-    /// Each comes with its service's id and its address.
+    /// The readings in flight. Each returns with its service's id and its instance's address.
     readings: JoinSet<(String, String, Result<Snapshot, String>)>,
 }
 
@@ -29,23 +29,23 @@ pub(super) struct Sampler {
 struct Service {
     name: String,
     namespace: Option<String>,
-    followed: Option<Followed>,
-    instances: BTreeMap<String, Tracked>,
+    followed: Option<VersionWatcher>,
+    instances: BTreeMap<String, TrackedInstance>,
     series: HashMap<Target, Series>,
 }
 
 impl Sampler {
-    pub(super) fn new(roster: Roster) -> Self {
-        Self { roster, services: BTreeMap::new(), readings: JoinSet::new() }
+    pub(super) fn new(inventory: Inventory) -> Self {
+        Self { inventory, services: BTreeMap::new(), readings: JoinSet::new() }
     }
 
     pub(super) async fn round(&mut self, wait: Duration) -> View {
         let deadline = Instant::now() + wait;
-        let trouble = self.follow_roster();
+        let trouble = self.follow_inventory();
         for (id, service) in &mut self.services {
             for (address, instance) in service.instances.iter_mut().filter(|(_, it)| it.asked_at.is_none()) {
                 instance.asked_at = Some(std::time::Instant::now());
-                let reading = self.roster.read(address, service.namespace.is_some());
+                let reading = self.inventory.read(address, service.namespace.is_some());
                 let (id, address) = (id.clone(), address.clone());
                 self.readings.spawn(async move { (id, address, reading.await) });
             }
@@ -59,8 +59,8 @@ impl Sampler {
         View { services: self.services.iter_mut().map(|(id, service)| service.view(id, &mut room)).collect(), trouble }
     }
 
-    fn follow_roster(&mut self) -> Option<String> {
-        let (listings, mut trouble) = self.roster.list();
+    fn follow_inventory(&mut self) -> Option<String> {
+        let (listings, mut trouble) = self.inventory.list();
         let (mut known, mut room) = (mem::take(&mut self.services), MAX_INSTANCES);
         for mut listing in listings {
             if listing.addresses.len() > room {
@@ -81,8 +81,8 @@ impl Sampler {
 impl Service {
     fn follow(mut self, Listing { name, namespace, origin, addresses, .. }: Listing) -> Self {
         let followed = origin.map(|origin| {
-            let is_same = |old: &Followed| old.origin.source().to_string() == origin.source().to_string();
-            self.followed.filter(is_same).unwrap_or_else(|| Followed::start(origin))
+            let is_same = |old: &VersionWatcher| old.origin.source().to_string() == origin.source().to_string();
+            self.followed.filter(is_same).unwrap_or_else(|| VersionWatcher::start(origin))
         });
         let mut instances = BTreeMap::new();
         for address in addresses {
@@ -91,9 +91,9 @@ impl Service {
         Self { name, namespace, followed, instances, series: self.series }
     }
 
-    /// `room` is how many more pools may have a series.
+    /// Makes the service's view, and records its pools' loads. `room` is how many more pools may have a series.
     fn view(&mut self, id: &str, room: &mut usize) -> ServiceView {
-        let current = self.followed.as_ref().and_then(Followed::version);
+        let current = self.followed.as_ref().and_then(VersionWatcher::version);
         let instances: Vec<_> = self.instances.iter_mut().map(|(at, it)| it.view(at, current.as_deref())).collect();
         let (mut pools, mut known) = (PoolView::gather(&instances), mem::take(&mut self.series));
         for pool in &mut pools {

@@ -11,7 +11,7 @@ use crate::console::latency::Latency;
 
 const POINTS_KEPT: usize = 900;
 
-/// A value that is not a number is a gap, and `null` in JSON.
+/// One sample of every line in a pool's charts. A NaN is a gap in its line, and `null` in JSON.
 #[derive(Clone, Copy)]
 pub(in crate::console) struct Point {
     /// Seconds since 1970.
@@ -38,7 +38,7 @@ impl Point {
         "run-p99",
     ];
 
-    /// Without a load, as while every instance is down, it is a gap in every line.
+    /// Makes a point for this instant. Without a load, as while every instance is down, it is a gap in every line.
     fn now(load: Option<&Load>) -> Self {
         let values = load.map(|Load { levels, completed, failed, rejected, timed_out, wait, run }| {
             let [active, threads, max, queued] = [levels.active, levels.threads, levels.max, levels.queued];
@@ -63,7 +63,7 @@ impl Point {
     }
 }
 
-/// Clones share the points.
+/// A pool's latest points. Clones share them.
 #[derive(Clone, Default)]
 pub(in crate::console) struct Series(Arc<Mutex<VecDeque<Point>>>);
 

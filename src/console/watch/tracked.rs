@@ -9,9 +9,10 @@ use crate::console::snapshot::Snapshot;
 
 /// Rates and percentiles cover this many intervals, so that a slow pool's do not flicker.
 const WINDOW: usize = 5;
-/// The instance and the console hear of an edit at slightly different times.
+/// An instance counts as behind only after this long, since it and the console hear of an edit at different times.
 const TIME_TO_FOLLOW: Duration = Duration::from_secs(2);
-/// Reading this process cannot be called off, but its last figures must not pass for current.
+/// A reading of this process has no timeout. After this long the instance shows as down, so that old figures do not
+/// pass for current.
 const OVERDUE_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
@@ -26,16 +27,16 @@ pub(in crate::console) enum Contact {
 }
 
 #[derive(Default)]
-pub(super) struct Tracked {
-    /// While a reading is under way.
+pub(super) struct TrackedInstance {
+    /// When the reading in flight began, if there is one.
     pub(super) asked_at: Option<Instant>,
     contact: Contact,
-    /// Of one run, the oldest first.
+    /// The latest snapshots since the instance last started, the oldest first.
     window: VecDeque<Arc<Snapshot>>,
     differs_since: Option<Instant>,
 }
 
-impl Tracked {
+impl TrackedInstance {
     pub(super) fn note(&mut self, reading: Result<Snapshot, String>) {
         self.asked_at = None;
         let down_since = if let Contact::Down { since, .. } = self.contact { Some(since) } else { None };
@@ -52,7 +53,7 @@ impl Tracked {
         }
     }
 
-    /// `current` is the version of the service's settings, if it is known.
+    /// Makes the instance's view. `current` is the version of the service's settings, if it is known.
     pub(super) fn view(&mut self, address: &str, current: Option<&str>) -> InstanceView {
         if let Some(since) = self.asked_at.filter(|at| at.elapsed() >= OVERDUE_AFTER) {
             self.contact =

@@ -28,7 +28,7 @@ pub(in crate::console) struct InstanceView {
     pub(in crate::console) contact: Contact,
     /// Why it is not on the current settings.
     pub(in crate::console) behind: Option<String>,
-    /// It stays while the instance is down, so that its pools show as down rather than vanish.
+    /// The last snapshot stays while the instance is down, so that its pools show as down rather than vanish.
     pub(in crate::console) latest: Option<Arc<Snapshot>>,
     pub(super) earlier: Option<Arc<Snapshot>>,
 }
@@ -37,10 +37,10 @@ pub(in crate::console) struct InstanceView {
 pub(in crate::console) struct PoolView {
     pub(in crate::console) target: Target,
     pub(in crate::console) health: Health,
-    /// `None` if none of them is up.
+    /// The total load, or `None` if none of the instances is up.
     pub(in crate::console) load: Option<Load>,
     pub(in crate::console) members: Vec<Member>,
-    /// `None` past the limit of pools that have charts.
+    /// The pool's recent past, or `None` if too many other pools have charts already.
     pub(in crate::console) series: Option<Series>,
 }
 
@@ -49,7 +49,7 @@ pub(in crate::console) struct Member {
     /// An index into the service's instances.
     pub(in crate::console) instance: usize,
     pub(in crate::console) health: Health,
-    /// `None` if the instance is down.
+    /// The load is `None` while the instance is down.
     pub(in crate::console) load: Option<Load>,
     snapshot: Arc<Snapshot>,
     index: usize,

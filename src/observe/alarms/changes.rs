@@ -14,7 +14,7 @@ pub(super) fn web_changes(old: &crate::web::LimitSettings, new: &crate::web::Lim
     differences(None, "web.", old, new)
 }
 
-/// Whether only the document can tell of this change to a pool or the web limit.
+/// Whether this key is not among a pool's or web limit's own settings, so that its change shows only in the document.
 pub(super) fn is_only_in_the_document(difference: &Difference) -> bool {
     let key = difference.key.trim_start_matches("web.");
     ["alarm.", "notify.", "prestart", "thread-pool-id"].iter().any(|start| key.starts_with(start))

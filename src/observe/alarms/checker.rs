@@ -12,7 +12,7 @@ use super::builder::Watched;
 use super::changes::is_only_in_the_document;
 use super::outbox::Outbox;
 use super::pool_probe::PoolProbe;
-use super::quiet::Ledger;
+use super::quiet::History;
 use super::{Condition, Kind, Notice, Subject};
 use crate::config::{AlarmConfig, Config, Difference, Error, Event, LiveConfig, NotifyConfig};
 
@@ -30,13 +30,13 @@ pub(super) struct Checker {
     watched: Watched,
     followed: Option<Followed>,
     rules_from_document: HashMap<Subject, Rules>,
-    /// Boxed, since each check moves them all, and they are large.
+    /// The probes are boxed, since they are large and each check moves them all.
     pools: HashMap<Subject, Box<PoolProbe>>,
     #[cfg(feature = "web")]
     web: Option<super::web_probe::WebProbe>,
     #[cfg(feature = "backlog")]
     backlogs: Vec<super::backlog_probe::BacklogProbe>,
-    ledgers: HashMap<Subject, Ledger>,
+    histories: HashMap<Subject, History>,
 }
 
 struct Followed {
@@ -59,7 +59,7 @@ impl Checker {
             web: watched.request_limit.clone().map(super::web_probe::WebProbe::from_now),
             #[cfg(feature = "backlog")]
             backlogs: watched.backlogs.iter().cloned().map(super::backlog_probe::BacklogProbe::new).collect(),
-            ledgers: HashMap::new(),
+            histories: HashMap::new(),
             watched,
         };
         checker.adopt_document();
@@ -71,7 +71,7 @@ impl Checker {
         let mut edits = self.take_edits();
         let mut findings: Vec<(Subject, Findings)> = Vec::new();
 
-        // What is not put back belongs to a pool that has left the registry.
+        // Any probe that this loop leaves in `probes` belongs to a pool that has left the registry.
         let pools = self.watched.registry.pools();
         let mut probes = mem::replace(&mut self.pools, HashMap::with_capacity(pools.len()));
         for pool in pools {
@@ -80,7 +80,7 @@ impl Checker {
             findings.push((subject.clone(), probe.check(&pool, &subject, &self.rules(&subject).alarm, now)));
             self.pools.insert(subject, probe);
         }
-        self.ledgers.retain(|subject, _| !probes.contains_key(subject));
+        self.histories.retain(|subject, _| !probes.contains_key(subject));
         #[cfg(feature = "web")]
         if let Some((reading, changes)) = self.web.as_mut().map(|web| web.read(now)) {
             findings.push((Subject::Web, (reading.alarms(&Subject::Web, &self.rules(&Subject::Web).alarm), changes)));
@@ -104,17 +104,17 @@ impl Checker {
 
     /// Records what was found, and gives the notices that are now to be sent.
     fn due(&mut self, subject: Subject, (alarms, changes): Findings, now: Instant) -> Vec<Notice> {
-        // Most pools never have anything to report, and need no ledger.
-        if alarms.is_empty() && changes.is_empty() && !self.ledgers.contains_key(&subject) {
+        // Most pools never have anything to report, and need no history.
+        if alarms.is_empty() && changes.is_empty() && !self.histories.contains_key(&subject) {
             return Vec::new();
         }
         let Rules { alarm, notify } = self.rules(&subject);
-        let ledger = self.ledgers.entry(subject.clone()).or_default();
-        ledger.changed(&subject, changes);
+        let history = self.histories.entry(subject.clone()).or_default();
+        history.changed(&subject, changes);
         if alarm.enable {
-            alarms.into_iter().for_each(|(condition, notice)| ledger.found(condition, notice, now));
+            alarms.into_iter().for_each(|(condition, notice)| history.found(condition, notice, now));
         } else {
-            ledger.forget_alarms();
+            history.forget_alarms();
         }
         let application = self.followed.as_ref().and_then(|followed| followed.config.application.as_ref());
         let address = |notice| Notice {
@@ -125,14 +125,14 @@ impl Checker {
             quiet_period: notify.interval,
             ..notice
         };
-        ledger.due(&subject, now, notify.interval).into_iter().map(address).collect()
+        history.due(&subject, now, notify.interval).into_iter().map(address).collect()
     }
 
     fn rules(&self, subject: &Subject) -> Rules {
         self.rules_from_document.get(subject).or(self.rules_from_code.get(subject)).cloned().unwrap_or_default()
     }
 
-    /// Adopts a new document, and lists the changes in it that no probe will see.
+    /// Adopts a new document, and lists the changes in it that reading the pools and the web limit would not show.
     fn take_edits(&mut self) -> HashMap<Subject, Vec<Difference>> {
         let mut edits = HashMap::<_, Vec<_>>::new();
         let Some(followed) = &mut self.followed else { return edits };
@@ -169,16 +169,17 @@ impl Checker {
 }
 
 impl Followed {
-    /// The status tells of a failure that lasts, and the events of one that is mended already.
+    /// The alarm for a failed reload, if any. The status shows a failure that lasts, and the events one that ended
+    /// between two checks.
     fn failure(&mut self) -> Option<(Condition, Notice)> {
         let events = iter::from_fn(|| match self.events.try_recv() {
             Ok(Event::Refused(error) | Event::SourceDown(error)) => Some(Some(error)),
             Ok(_) | Err(TryRecvError::Lagged(_)) => Some(None),
             Err(_) => None,
         });
-        let passing = events.flatten().last();
+        let transient = events.flatten().last();
         let status = self.live.status();
-        let error: Error = status.source_error.or(status.refusal).or(passing)?;
+        let error: Error = status.source_error.or(status.refusal).or(transient)?;
         let faults = error.to_string().replace('\n', "; ");
         let summary = format!("The last good settings stay. {}: {faults}", self.live.source());
         let condition = Condition::FailedReload;

@@ -57,7 +57,7 @@ use crate::{Registry, promise};
 #[must_use = "dropping it ends the checks"]
 pub struct Alarms {
     checker: Arc<Mutex<Checker>>,
-    /// Dropped second, so that the thread has the checker to itself when this channel closes.
+    /// This is dropped after `checker`, so that the thread holds the last reference to that when the channel closes.
     stop: watch::Sender<()>,
 }
 

@@ -141,7 +141,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// Who sends it, and to whom, is filled in when it is sent.
+    /// Starts a notice. Its id, sender and recipients are filled in when it is sent.
     pub(super) fn draft(subject: &Subject, kind: Kind, summary: String) -> Self {
         Self {
             id: String::new(),
@@ -166,7 +166,8 @@ impl Notice {
         one_line(&format!("[{}] {} {}", self.application, self.subject, self.kind))
     }
 
-    /// What has a bounded length comes first, so that it survives a cut.
+    /// The notice as lines of text. Those of bounded length come first, so that they survive if a service cuts the
+    /// text.
     pub(super) fn lines(&self) -> Vec<String> {
         let mut lines = vec![
             self.title(),
@@ -185,7 +186,7 @@ impl Notice {
     }
 }
 
-/// So that a job's name can neither forge a line nor steer a terminal.
+/// Blanks control characters, so that a job's name can neither forge a line nor steer a terminal.
 fn one_line(text: &str) -> String {
     text.replace(|it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'), " ")
 }

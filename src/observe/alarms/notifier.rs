@@ -1,4 +1,4 @@
-//! The seam through which notices leave.
+//! The trait for delivering notices, and the notifier that logs them.
 
 use std::time::Duration;
 use std::{error, fmt};

@@ -1,4 +1,4 @@
-//! The bounded line between the checks and the notifiers.
+//! A bounded queue of notices for each notifier, and the task that delivers them.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -40,9 +40,9 @@ pub struct Delivery {
 
 pub(super) struct Outbox {
     runtime: Handle,
-    recent: VecDeque<Arc<Letter>>,
+    recent: VecDeque<Arc<Message>>,
     permit: Option<Permit>,
-    outlets: Vec<(Origin, Outlet)>,
+    destinations: Vec<(Origin, Destination)>,
 }
 
 #[derive(PartialEq)]
@@ -52,31 +52,32 @@ enum Origin {
     Fallback,
 }
 
-struct Letter {
+struct Message {
     notice: Notice,
-    /// The first notifier to get here asks for all of them.
+    /// The permit's answer. The first notifier that reaches this message asks, and the others reuse the answer.
     is_permitted: OnceCell<bool>,
 }
 
-struct Outlet {
-    line: watch::Sender<Line>,
-    /// Dropping it ends the task.
+struct Destination {
+    queue: watch::Sender<SendQueue>,
+    /// Dropping this ends the task that delivers the queue.
     _task: JoinSet<()>,
 }
 
-/// One notifier's work.
+/// The messages that one notifier has yet to deliver, and its counts.
 #[derive(Default)]
-struct Line {
-    waiting: VecDeque<Arc<Letter>>,
+struct SendQueue {
+    waiting: VecDeque<Arc<Message>>,
     is_sending: bool,
     delivery: Delivery,
 }
 
-impl Line {
-    /// One check's notices are kept whole, however many pools it covers: a quick notifier loses none.
-    fn add(&mut self, letters: &[Arc<Letter>]) {
-        self.waiting.extend(letters.iter().cloned());
-        let excess = self.waiting.len().saturating_sub(KEPT.max(letters.len()));
+impl SendQueue {
+    /// Adds one check's messages, and drops the oldest if there are too many. The new ones are all kept, so a quick
+    /// notifier loses none however many pools there are.
+    fn add(&mut self, messages: &[Arc<Message>]) {
+        self.waiting.extend(messages.iter().cloned());
+        let excess = self.waiting.len().saturating_sub(KEPT.max(messages.len()));
         if excess > 0 {
             self.waiting.drain(..excess);
             self.delivery.dropped += excess as u64;
@@ -85,43 +86,43 @@ impl Line {
         }
     }
 
-    fn take_next(&mut self) -> Option<Arc<Letter>> {
+    fn take_next(&mut self) -> Option<Arc<Message>> {
         self.waiting.pop_front().inspect(|_| self.is_sending = true)
     }
 }
 
 impl Outbox {
     pub(super) fn new(runtime: Handle, notifiers: Vec<Arc<dyn Notifier>>, permit: Option<Permit>) -> Self {
-        let mut outbox = Self { runtime, recent: VecDeque::new(), permit, outlets: Vec::new() };
+        let mut outbox = Self { runtime, recent: VecDeque::new(), permit, destinations: Vec::new() };
         notifiers.into_iter().for_each(|notifier| outbox.open(Origin::Code, notifier));
         outbox.set_platforms(&[]);
         outbox
     }
 
-    /// An entry that is unchanged keeps its counts and its place in the line.
+    /// Replaces the document's notifiers. One whose entry is unchanged keeps its counts and its queue.
     pub(super) fn set_platforms(&mut self, platforms: &[PlatformConfig]) {
-        let is_kept = |(origin, _): &(Origin, Outlet)| match origin {
+        let is_kept = |(origin, _): &(Origin, Destination)| match origin {
             Origin::Code => true,
             Origin::Document(platform) => platforms.contains(platform),
             Origin::Fallback => platforms.is_empty(),
         };
-        self.outlets.retain(is_kept);
+        self.destinations.retain(is_kept);
         for platform in platforms {
             let origin = Origin::Document(platform.clone());
-            if self.outlets.iter().all(|(other, _)| *other != origin) {
+            if self.destinations.iter().all(|(other, _)| *other != origin) {
                 self.open(origin, notifier_for(platform));
             }
         }
-        if self.outlets.is_empty() {
+        if self.destinations.is_empty() {
             self.open(Origin::Fallback, Arc::new(Log));
         }
     }
 
     fn open(&mut self, origin: Origin, notifier: Arc<dyn Notifier>) {
         let delivery = Delivery { notifier: notifier.name().to_owned(), ..Delivery::default() };
-        let (line, mut task) = (watch::Sender::new(Line { delivery, ..Line::default() }), JoinSet::new());
-        task.spawn_on(serve(notifier, line.clone(), self.permit.clone()), &self.runtime);
-        self.outlets.push((origin, Outlet { line, _task: task }));
+        let (queue, mut task) = (watch::Sender::new(SendQueue { delivery, ..SendQueue::default() }), JoinSet::new());
+        task.spawn_on(serve(notifier, queue.clone(), self.permit.clone()), &self.runtime);
+        self.destinations.push((origin, Destination { queue, _task: task }));
     }
 
     /// Posts all that one check has to say.
@@ -129,43 +130,43 @@ impl Outbox {
         if notices.is_empty() {
             return;
         }
-        let seal = |notice| Arc::new(Letter { notice, is_permitted: OnceCell::new() });
-        let letters: Vec<_> = notices.into_iter().map(seal).collect();
-        for (_, outlet) in &self.outlets {
-            outlet.line.send_modify(|line| line.add(&letters));
+        let wrap = |notice| Arc::new(Message { notice, is_permitted: OnceCell::new() });
+        let messages: Vec<_> = notices.into_iter().map(wrap).collect();
+        for (_, destination) in &self.destinations {
+            destination.queue.send_modify(|queue| queue.add(&messages));
         }
-        letters.into_iter().for_each(|letter| self.recent.push_front(letter));
+        messages.into_iter().for_each(|message| self.recent.push_front(message));
         self.recent.truncate(KEPT);
     }
 
     /// Ends once no notifier has anything left to deliver.
     pub(super) fn emptied(&self) -> impl Future<Output = ()> + use<> {
-        let lines: Vec<_> = self.outlets.iter().map(|(_, outlet)| outlet.line.subscribe()).collect();
+        let queues: Vec<_> = self.destinations.iter().map(|(_, destination)| destination.queue.subscribe()).collect();
         async {
-            for mut line in lines {
+            for mut queue in queues {
                 // An error means that the notifier has left the settings.
-                let _ = line.wait_for(|line| line.waiting.is_empty() && !line.is_sending).await;
+                let _ = queue.wait_for(|queue| queue.waiting.is_empty() && !queue.is_sending).await;
             }
         }
     }
 
     pub(super) fn recent(&self) -> Vec<Notice> {
-        self.recent.iter().map(|letter| letter.notice.clone()).collect()
+        self.recent.iter().map(|message| message.notice.clone()).collect()
     }
 
     pub(super) fn deliveries(&self) -> Vec<Delivery> {
-        self.outlets.iter().map(|(_, outlet)| outlet.line.borrow().delivery.clone()).collect()
+        self.destinations.iter().map(|(_, destination)| destination.queue.borrow().delivery.clone()).collect()
     }
 }
 
-async fn serve(notifier: Arc<dyn Notifier>, line: watch::Sender<Line>, permit: Option<Permit>) {
-    let mut changes = line.subscribe();
-    while changes.wait_for(|line| !line.waiting.is_empty()).await.is_ok() {
+async fn serve(notifier: Arc<dyn Notifier>, queue: watch::Sender<SendQueue>, permit: Option<Permit>) {
+    let mut changes = queue.subscribe();
+    while changes.wait_for(|queue| !queue.waiting.is_empty()).await.is_ok() {
         let mut next = None;
-        line.send_modify(|line| next = line.take_next());
-        let Some(letter) = next else { continue };
-        let outcome = deliver(&notifier, letter, permit.as_ref()).await;
-        line.send_modify(|Line { is_sending, delivery, .. }| {
+        queue.send_modify(|queue| next = queue.take_next());
+        let Some(message) = next else { continue };
+        let outcome = deliver(&notifier, message, permit.as_ref()).await;
+        queue.send_modify(|SendQueue { is_sending, delivery, .. }| {
             *is_sending = false;
             match outcome {
                 None => delivery.withheld += 1,
@@ -176,33 +177,33 @@ async fn serve(notifier: Arc<dyn Notifier>, line: watch::Sender<Line>, permit: O
     }
 }
 
-/// Gives `None` if the permit refuses it.
+/// Delivers one message, or returns `None` if the permit refuses it.
 async fn deliver(
     notifier: &Arc<dyn Notifier>,
-    letter: Arc<Letter>,
+    message: Arc<Message>,
     permit: Option<&Permit>,
 ) -> Option<Result<(), NotifyError>> {
     if let Some(permit) = permit
-        && !*letter.is_permitted.get_or_init(|| ask(permit.clone(), letter.notice.clone())).await
+        && !*message.is_permitted.get_or_init(|| ask(permit.clone(), message.notice.clone())).await
     {
         return None;
     }
-    let (sender, sent) = (notifier.clone(), letter.clone());
-    let outcome = contained(notifier.time_limit(), async move { sender.notify(&sent.notice).await }).await.flatten();
+    let (sender, sent) = (notifier.clone(), message.clone());
+    let outcome = run_isolated(notifier.time_limit(), async move { sender.notify(&sent.notice).await }).await.flatten();
     if let Err(error) = &outcome {
-        tracing::warn!(notifier = notifier.name(), %error, "not delivered: {}", letter.notice.lines().join(" | "));
+        tracing::warn!(notifier = notifier.name(), %error, "not delivered: {}", message.notice.lines().join(" | "));
     }
     Some(outcome)
 }
 
-/// A broken limiter must not silence the alarms.
+/// Asks the user's permit whether to send a notice. A failure counts as yes, so that it cannot silence the alarms.
 async fn ask(permit: Permit, notice: Notice) -> bool {
-    let answer = contained(PERMIT_TIME_LIMIT, async move { permit(notice).await }).await;
+    let answer = run_isolated(PERMIT_TIME_LIMIT, async move { permit(notice).await }).await;
     answer.inspect_err(|error| tracing::warn!(%error, "the permit failed, so the notice is sent")).unwrap_or(true)
 }
 
 /// Runs a user's future in a task of its own, so that neither a panic nor a hang goes further.
-async fn contained<T: Send + 'static>(
+async fn run_isolated<T: Send + 'static>(
     limit: Duration,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, NotifyError> {

@@ -27,7 +27,7 @@ pub(super) struct PoolProbe {
 }
 
 impl PoolProbe {
-    /// For a pool whose whole life so far is news.
+    /// Makes a probe whose first check covers all that the pool has done so far.
     pub(super) fn new(pool: &Pool) -> Self {
         Self {
             at: Instant::now(),
@@ -40,7 +40,7 @@ impl PoolProbe {
         }
     }
 
-    /// For a pool whose past is to be ignored.
+    /// Makes a probe that ignores what the pool has done so far.
     pub(super) fn from_now(pool: &Pool) -> Self {
         pool.take_peaks();
         Self { stats: pool.stats(), sites: pool.call_sites(), ..Self::new(pool) }
@@ -101,8 +101,8 @@ impl PoolProbe {
     }
 }
 
-/// A lower bound of the longest time that `after` has and `before` has not: exact for a new record or
-/// a lone job, and otherwise within a bucket's width.
+/// A lower bound of the longest time that was recorded between two readings of a histogram. It is exact
+/// for a new maximum or a lone job, and otherwise within a bucket's width.
 fn longest_between(before: &Histogram, after: &Histogram) -> Duration {
     if after.count() == before.count() {
         return Duration::ZERO;
@@ -126,7 +126,7 @@ fn longest_between(before: &Histogram, after: &Histogram) -> Duration {
 }
 
 fn site_of(running: &RunningJob, sites: &[CallSite]) -> Option<CallSite> {
-    // A site keeps only the start of a name, and none past the pool's limit.
+    // A call site keeps only the start of a name, and no name at all once the pool has seen too many.
     let name = running.job.name().unwrap_or_default();
     let matches = |site: &&CallSite| {
         site.location == Some(running.job.location()) && name.starts_with(site.name.as_deref().unwrap_or_default())
@@ -134,7 +134,8 @@ fn site_of(running: &RunningJob, sites: &[CallSite]) -> Option<CallSite> {
     sites.iter().filter(matches).max_by_key(|site| site.name.as_ref().map(String::len)).cloned()
 }
 
-/// Judged by this period alone: the line that was busiest all day may be innocent of a spike.
+/// The call site that contributed most to a condition. Only this period counts, since the line that was busiest all day
+/// may have had no part in a spike.
 fn top_site(condition: Condition, before: &[CallSite], after: &[CallSite], period: Duration) -> Option<CallSite> {
     let before: HashMap<_, _> = before.iter().map(|site| ((site.location, &site.name), site)).collect();
     let none = CallSite::default();

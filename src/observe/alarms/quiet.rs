@@ -8,20 +8,20 @@ use super::{Condition, Kind, Notice, Subject};
 use crate::config::Difference;
 
 /// How long a condition must stay away to count as over, unless the quiet period is shorter.
-const CALM: Duration = Duration::from_secs(30);
+const RECOVERY_DELAY: Duration = Duration::from_secs(30);
 const MOST_CHANGES: usize = 50;
 
 /// Lets one notice through in each quiet period. The latest of the others is held until the period ends.
 #[derive(Default)]
 struct Throttle {
     last_sent: Option<Instant>,
-    held: Option<Notice>,
+    pending: Option<Notice>,
     offered: u64,
 }
 
 impl Throttle {
     fn offer(&mut self, notice: Notice) {
-        self.held = Some(notice);
+        self.pending = Some(notice);
         self.offered += 1;
     }
 
@@ -31,7 +31,7 @@ impl Throttle {
 
     fn release(&mut self, now: Instant, quiet: Duration) -> Option<Notice> {
         let is_open = self.is_open(now, quiet);
-        let mut notice = self.held.take_if(|_| is_open)?;
+        let mut notice = self.pending.take_if(|_| is_open)?;
         notice.suppressed += mem::take(&mut self.offered) - 1;
         self.last_sent = Some(now);
         Some(notice)
@@ -39,13 +39,13 @@ impl Throttle {
 
     /// Returns how many notices were never sent.
     fn discard(&mut self) -> u64 {
-        self.held = None;
+        self.pending = None;
         mem::take(&mut self.offered)
     }
 }
 
 /// The history of one condition.
-struct Episode {
+struct ConditionState {
     alarms: Throttle,
     recoveries: Throttle,
     last_found: Instant,
@@ -54,22 +54,22 @@ struct Episode {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
-    episodes: BTreeMap<Condition, Episode>,
+pub(super) struct History {
+    conditions: BTreeMap<Condition, ConditionState>,
     changes: Throttle,
 }
 
-impl Ledger {
+impl History {
     pub(super) fn found(&mut self, condition: Condition, alarm: Notice, now: Instant) {
-        let new = || Episode {
+        let new = || ConditionState {
             alarms: Throttle::default(),
             recoveries: Throttle::default(),
             last_found: now,
             is_raised: false,
         };
-        let episode = self.episodes.entry(condition).or_insert_with(new);
-        episode.last_found = now;
-        episode.alarms.offer(alarm);
+        let state = self.conditions.entry(condition).or_insert_with(new);
+        state.last_found = now;
+        state.alarms.offer(alarm);
     }
 
     /// Changes that are kept quiet add up, so that the next message has their old values too.
@@ -77,31 +77,32 @@ impl Ledger {
         if differences.is_empty() {
             return;
         }
-        let mut changes = self.changes.held.take().map(|held| held.changes).unwrap_or_default();
+        let mut changes = self.changes.pending.take().map(|pending| pending.changes).unwrap_or_default();
         changes.extend(differences);
         changes.drain(..changes.len().saturating_sub(MOST_CHANGES));
         self.changes.offer(Notice { changes, ..Notice::draft(subject, Kind::Change, "The settings changed.".into()) });
     }
 
-    /// For alarms that are switched off, which is no recovery.
+    /// Forgets every condition without sending a recovery, for a subject whose alarms have been switched off.
     pub(super) fn forget_alarms(&mut self) {
-        self.episodes.clear();
+        self.conditions.clear();
     }
 
     /// The notices to send after the check at `now`.
     pub(super) fn due(&mut self, subject: &Subject, now: Instant, quiet: Duration) -> Vec<Notice> {
         let mut due = Vec::from_iter(self.changes.release(now, quiet));
-        for (&condition, episode) in &mut self.episodes {
-            let calm = now - episode.last_found;
-            let is_over = !calm.is_zero() && calm >= CALM.min(quiet);
-            if episode.is_raised && is_over && episode.recoveries.is_open(now, quiet) {
-                let recovery = Notice::draft(subject, Kind::Recovery(condition), format!("Not seen for {calm:.1?}."));
-                episode.recoveries.offer(Notice { suppressed: episode.alarms.discard(), ..recovery });
-                due.extend(episode.recoveries.release(now, quiet));
-                episode.is_raised = false;
-            } else if let Some(alarm) = episode.alarms.release(now, quiet) {
+        for (&condition, state) in &mut self.conditions {
+            let absent_for = now - state.last_found;
+            let is_over = !absent_for.is_zero() && absent_for >= RECOVERY_DELAY.min(quiet);
+            if state.is_raised && is_over && state.recoveries.is_open(now, quiet) {
+                let recovery =
+                    Notice::draft(subject, Kind::Recovery(condition), format!("Not seen for {absent_for:.1?}."));
+                state.recoveries.offer(Notice { suppressed: state.alarms.discard(), ..recovery });
+                due.extend(state.recoveries.release(now, quiet));
+                state.is_raised = false;
+            } else if let Some(alarm) = state.alarms.release(now, quiet) {
                 due.push(alarm);
-                episode.is_raised = true;
+                state.is_raised = true;
             }
         }
         due
@@ -118,13 +119,13 @@ mod tests {
     /// Checks each second for 20 minutes, with a quiet period of 5. Gives each message's second, kind
     /// and suppressed count.
     fn messages(is_found: impl Fn(u64) -> bool) -> Vec<(u64, Kind, u64)> {
-        let (start, mut ledger, mut sent) = (Instant::now(), Ledger::default(), Vec::new());
+        let (start, mut history, mut sent) = (Instant::now(), History::default(), Vec::new());
         for second in 0..1200 {
             let now = start + Duration::from_secs(second);
             if is_found(second) {
-                ledger.found(Condition::Stall, Notice::draft(&Subject::Web, ALARM, String::new()), now);
+                history.found(Condition::Stall, Notice::draft(&Subject::Web, ALARM, String::new()), now);
             }
-            let due = ledger.due(&Subject::Web, now, Duration::from_secs(300));
+            let due = history.due(&Subject::Web, now, Duration::from_secs(300));
             sent.extend(due.iter().map(|notice| (second, notice.kind, notice.suppressed)));
         }
         sent

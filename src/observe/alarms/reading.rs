@@ -15,9 +15,10 @@ pub(super) struct Reading {
     pub(super) stalled_for: Duration,
 }
 
+/// The peak of a count, its limit, and the time of the peak.
 pub(super) struct Level {
     pub(super) peak: usize,
-    /// Zero where there is nothing to fill.
+    /// What the peak is measured against. Zero means that this level raises no alarm.
     pub(super) limit: usize,
     pub(super) at: Instant,
 }

@@ -1,4 +1,4 @@
-//! One request's way through a limit.
+//! The future that waits for a request to be admitted, and then calls the inner service.
 
 use std::fmt;
 use std::pin::Pin;
@@ -13,7 +13,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tower_service::Service;
 
 use super::Permit;
-use super::gate::Place;
+use super::limiter::Slot;
 use crate::web::response::unavailable;
 
 /// The response of a [`Limited`](super::Limited) service. Dropping it gives up the request's place.
@@ -22,27 +22,27 @@ use crate::web::response::unavailable;
 pub struct ResponseFuture<S: Service<Request<B>>, B> {
     #[pin]
     step: Step<S::Future>,
-    /// Until the inner service is called.
+    /// The inner service and the request, until the one is called with the other.
     call: Option<(S, Request<B>)>,
 }
 
 #[pin_project(project = StepProjection)]
 enum Step<F> {
     Waiting {
-        place: Option<Place>,
+        slot: Option<Slot>,
         turn: oneshot::Receiver<()>,
         deadline: Option<Instant>,
-        /// Made when first polled, since `call` may come from outside the runtime.
+        /// The timer is made at the first poll, since `Service::call` may be called outside the runtime.
         #[pin]
         timer: Option<Sleep>,
     },
     Admitted {
-        place: Arc<Place>,
+        slot: Arc<Slot>,
     },
     Called {
         #[pin]
         response: F,
-        _place: Arc<Place>,
+        _slot: Arc<Slot>,
     },
     Refused {
         retry_after: Duration,
@@ -51,18 +51,18 @@ enum Step<F> {
 }
 
 impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
-    pub(super) fn admitted(place: Arc<Place>, inner: S, request: Request<B>) -> Self {
-        Self { step: Step::Admitted { place }, call: Some((inner, request)) }
+    pub(super) fn admitted(slot: Arc<Slot>, inner: S, request: Request<B>) -> Self {
+        Self { step: Step::Admitted { slot }, call: Some((inner, request)) }
     }
 
     pub(super) fn waiting(
-        place: Place,
+        slot: Slot,
         turn: oneshot::Receiver<()>,
         deadline: Option<Instant>,
         inner: S,
         request: Request<B>,
     ) -> Self {
-        Self { step: Step::Waiting { place: Some(place), turn, deadline, timer: None }, call: Some((inner, request)) }
+        Self { step: Step::Waiting { slot: Some(slot), turn, deadline, timer: None }, call: Some((inner, request)) }
     }
 
     pub(super) fn rejected(retry_after: Duration) -> Self {
@@ -81,26 +81,26 @@ where
         let mut this = self.project();
         let output = loop {
             let next = match this.step.as_mut().project() {
-                StepProjection::Waiting { place, turn, deadline, timer } => {
-                    let is_called = Pin::new(turn).poll(cx).is_ready();
-                    if !is_called {
+                StepProjection::Waiting { slot, turn, deadline, timer } => {
+                    let is_admitted = Pin::new(turn).poll(cx).is_ready();
+                    if !is_admitted {
                         ready!(poll_deadline(*deadline, timer, cx));
                     }
-                    let mut place = place.take().expect("held while waiting");
-                    if !is_called && place.time_out() {
-                        Step::Refused { retry_after: place.retry_after() }
+                    let mut slot = slot.take().expect("held while waiting");
+                    if !is_admitted && slot.time_out() {
+                        Step::Refused { retry_after: slot.retry_after() }
                     } else {
-                        Step::Admitted { place: Arc::new(place) }
+                        Step::Admitted { slot: Arc::new(slot) }
                     }
                 }
-                StepProjection::Admitted { place } => {
+                StepProjection::Admitted { slot } => {
                     let (inner, _) = this.call.as_mut().expect("not called yet");
                     if let Err(error) = ready!(inner.poll_ready(cx)) {
                         break Err(error);
                     }
                     let (mut inner, mut request) = this.call.take().expect("not called yet");
-                    request.extensions_mut().get_or_insert_default::<Permit>().add(place.clone());
-                    Step::Called { response: inner.call(request), _place: place.clone() }
+                    request.extensions_mut().get_or_insert_default::<Permit>().add(slot.clone());
+                    Step::Called { response: inner.call(request), _slot: slot.clone() }
                 }
                 StepProjection::Called { response, .. } => break ready!(response.poll(cx)),
                 StepProjection::Refused { retry_after } => break Ok(unavailable(*retry_after)),
@@ -108,7 +108,7 @@ where
             };
             this.step.set(next);
         };
-        // The place is free before the response can be seen, however long this future is kept.
+        // The slot is freed before the response can be seen, however long this future is kept.
         this.step.set(Step::Done);
         *this.call = None;
         Poll::Ready(output)

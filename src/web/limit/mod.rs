@@ -1,7 +1,7 @@
 //! A tower layer that bounds the requests in flight and the requests waiting.
 
 mod future;
-mod gate;
+mod limiter;
 mod permit;
 mod service;
 mod settings;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tower_layer::Layer;
 
 pub use future::ResponseFuture;
-use gate::Gate;
+use limiter::Limiter;
 pub use permit::Permit;
 pub use service::Limited;
 pub use settings::LimitSettings;
@@ -43,7 +43,7 @@ use crate::SettingsError;
 /// ```
 #[derive(Clone, Default)]
 pub struct RequestLimit {
-    gate: Arc<Gate>,
+    limiter: Arc<Limiter>,
 }
 
 impl RequestLimit {
@@ -60,7 +60,7 @@ impl RequestLimit {
 
     /// The settings now in force.
     pub fn settings(&self) -> LimitSettings {
-        self.gate.settings()
+        self.limiter.settings()
     }
 
     /// Changes any of the settings, all or nothing.
@@ -75,19 +75,19 @@ impl RequestLimit {
     ///
     /// Names the first setting that is out of range, and changes nothing.
     pub fn reconfigure(&self, change: impl FnOnce(LimitSettings) -> LimitSettings) -> Result<(), SettingsError> {
-        self.gate.reconfigure(change)
+        self.limiter.reconfigure(change)
     }
 
     /// Takes a consistent snapshot of the counts.
     pub fn stats(&self) -> LimitStats {
-        self.gate.stats()
+        self.limiter.stats()
     }
 
     /// The worst readings since the last call, so that a monitor misses no spike between its checks.
     ///
     /// Each call starts a new period, so a limit should have one caller.
     pub fn take_peaks(&self) -> LimitPeaks {
-        self.gate.take_peaks()
+        self.limiter.take_peaks()
     }
 }
 

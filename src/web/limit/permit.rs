@@ -1,4 +1,4 @@
-//! A request's place, shared with the work that it starts.
+//! A request's slot in a limit, shared with the work that the request starts.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 
-use super::gate::{Gate, Place};
+use super::limiter::{Limiter, Slot};
 
 /// Keeps a request counted as in flight, by every [`RequestLimit`](super::RequestLimit) around it.
 ///
@@ -33,16 +33,16 @@ use super::gate::{Gate, Place};
 #[derive(Clone, Default)]
 #[must_use = "a permit holds the request's place only until it is dropped"]
 pub struct Permit {
-    places: Vec<Arc<Place>>,
+    slots: Vec<Arc<Slot>>,
 }
 
 impl Permit {
-    pub(super) fn add(&mut self, place: Arc<Place>) {
-        self.places.push(place);
+    pub(super) fn add(&mut self, slot: Arc<Slot>) {
+        self.slots.push(slot);
     }
 
-    pub(super) fn place_at(&self, gate: &Arc<Gate>) -> Option<Arc<Place>> {
-        self.places.iter().find(|place| place.is_at(gate)).cloned()
+    pub(super) fn slot_in(&self, limiter: &Arc<Limiter>) -> Option<Arc<Slot>> {
+        self.slots.iter().find(|slot| slot.is_in(limiter)).cloned()
     }
 }
 
@@ -56,6 +56,6 @@ impl<S: Sync> FromRequestParts<S> for Permit {
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").field("limits", &self.places.len()).finish()
+        f.debug_struct("Permit").field("limits", &self.slots.len()).finish()
     }
 }

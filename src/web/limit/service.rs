@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use axum::http::{Request, Response};
 use tower_service::Service;
 
-use super::gate::Arrival;
+use super::limiter::Arrival;
 use super::{Permit, RequestLimit, ResponseFuture};
 
 /// A service behind a [`RequestLimit`].
@@ -35,16 +35,14 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (gate, inner) = (&self.limit.gate, self.inner.clone());
+        let (limiter, inner) = (&self.limit.limiter, self.inner.clone());
         // A route that is wrapped twice must not wait behind itself.
-        if let Some(place) = request.extensions().get().and_then(|permit: &Permit| permit.place_at(gate)) {
-            return ResponseFuture::admitted(place, inner, request);
+        if let Some(slot) = request.extensions().get().and_then(|permit: &Permit| permit.slot_in(limiter)) {
+            return ResponseFuture::admitted(slot, inner, request);
         }
-        match gate.arrive() {
-            Arrival::Admitted(place) => ResponseFuture::admitted(Arc::new(place), inner, request),
-            Arrival::Waiting { place, turn, deadline } => {
-                ResponseFuture::waiting(place, turn, deadline, inner, request)
-            }
+        match limiter.arrive() {
+            Arrival::Admitted(slot) => ResponseFuture::admitted(Arc::new(slot), inner, request),
+            Arrival::Waiting { slot, turn, deadline } => ResponseFuture::waiting(slot, turn, deadline, inner, request),
             Arrival::Rejected { retry_after } => ResponseFuture::rejected(retry_after),
         }
     }

@@ -176,7 +176,7 @@ impl Entry {
     pub fn rewrite(&self, changes: &Changes) -> Result<String, Error> {
         self.check(changes, &BTreeMap::new())?;
         let edited = splice::apply(&self.text, &self.target, self.outline.position(), changes);
-        // The editor has a parser of its own, so the one that instances use has the last word.
+        // The editing library has its own parser, so its result is checked with the parser that loads settings.
         let is_exact = |text: &String| {
             Outline::new(text, &self.target).is_ok_and(|new| new.follows(&self.outline, &self.target, changes))
         };
@@ -192,13 +192,13 @@ impl fmt::Debug for Entry {
     }
 }
 
-/// Whether it has nothing that could make a variable, a comment, a key or a collection.
+/// Whether `value` has nothing that could make a variable, a comment, a key or a collection.
 fn is_plain(value: &str) -> bool {
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || " ._+-µ".contains(letter);
     value.len() <= LONGEST_VALUE && value == value.trim() && value.chars().all(is_allowed)
 }
 
-/// So that a pool's name is not read as a variable.
+/// Escapes a pool's id, so that it is not read as a variable.
 fn as_written(id: &str) -> String {
     id.replace("${", "$${")
 }

@@ -1,10 +1,11 @@
-//! All that a text says, with aliases resolved and variables left as they are written.
+//! A document's content, for comparing it before and after an edit. Aliases are resolved, and variables are left as
+//! written.
 
 use serde_json::{Map, Value as Json, json};
 
 use super::{Changes, ID, Target, as_written};
 use crate::config::Fault;
-use crate::config::document::cursor::{Cursor, Reading};
+use crate::config::document::cursor::{Cursor, Pass};
 use crate::config::document::format::Format;
 use crate::config::document::scalars::Flag;
 use crate::config::document::yaml::{self, Node, Value};
@@ -22,8 +23,8 @@ impl Outline {
     pub(super) fn new(text: &str, target: &Target) -> Result<Self, Fault> {
         let documents = yaml::parse(text).map_err(without_details)?;
         let variable = variables(text, &documents);
-        let reading = Reading::new(text, &variable);
-        let tops: Vec<_> = documents.iter().map(|document| reading.top(document)).collect();
+        let pass = Pass::new(text, &variable);
+        let tops: Vec<_> = documents.iter().map(|document| pass.top(document)).collect();
         let root = find_root(&tops).map_err(without_details)?;
         if root.get("enable").and_then(|flag| Flag::read(&flag)) == Some(false) {
             return Err(Fault::of_document("the document has `enable: false`, which turns edits off"));
@@ -60,7 +61,7 @@ impl Outline {
     }
 }
 
-/// A parser's message may quote the text.
+/// Replaces a fault's message, which may quote the document.
 fn without_details(fault: Fault) -> Fault {
     Fault { key: None, cause: "the settings document has a fault, which `corepool check` explains".into(), ..fault }
 }
@@ -92,7 +93,8 @@ fn to_json(node: &Node<'_>, source: &str) -> Json {
     }
 }
 
-/// An `executors` that is left empty goes too, so that adding the first pool leaves the same rest.
+/// Removes the target's entry from the documents and returns it. An `executors` list that is left empty is removed too,
+/// so that what remains is the same before and after the first pool is added.
 fn take_entry(documents: &mut Json, target: &Target, position: Option<usize>) -> Option<Map<String, Json>> {
     let tops = documents.as_array_mut()?.iter_mut().filter_map(Json::as_object_mut);
     let (_, root) = tops.flatten().find(|(key, _)| ROOTS.iter().any(|root| words::same(root, key)))?;

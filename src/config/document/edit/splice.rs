@@ -5,7 +5,8 @@ use yaml_edit::{Mapping, MappingBuilder, ScalarValue, Sequence, YamlFile, YamlNo
 use super::{Changes, ID, Target, as_written};
 use crate::config::document::{ROOTS, words};
 
-/// `position` is the pool's index in `executors`, if it is there. The caller must check the result.
+/// Returns the edited text, which the caller must verify. `position` is the pool's index in `executors`, if it is
+/// there.
 pub(super) fn apply(text: &str, target: &Target, position: Option<usize>, changes: &Changes) -> Option<String> {
     // The library ends new lines with LF.
     let is_crlf = text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count();
@@ -27,7 +28,7 @@ pub(super) fn apply(text: &str, target: &Target, position: Option<usize>, change
     Some(if is_crlf { file.to_string().replace('\n', "\r\n") } else { file.to_string() })
 }
 
-/// The file, and the target in it, which is added if it is not there.
+/// Parses the text and finds the target's mapping, adding one if there is none.
 fn open(text: &str, target: &Target, position: Option<usize>) -> Option<(YamlFile, Mapping)> {
     let file: YamlFile = text.parse().ok()?;
     let tops: Vec<_> = file.documents().filter_map(|document| document.as_mapping()).collect();

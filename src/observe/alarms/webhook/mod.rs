@@ -1,6 +1,6 @@
 //! Notifiers that post to a URL. Nothing of that URL, or of a reply, which may echo it, goes into an error.
 
-mod pace;
+mod rate_limiter;
 mod reply;
 mod request;
 mod text;
@@ -16,7 +16,7 @@ use reqwest::{Client, Url};
 
 use super::{Notice, Notifier, NotifyError};
 use crate::http;
-use pace::Pace;
+use rate_limiter::RateLimiter;
 use reply::Failure;
 
 const RETRIES: usize = 2;
@@ -54,7 +54,7 @@ pub struct Webhook {
     secret: Option<String>,
     timeout: Duration,
     http: Client,
-    pace: Arc<tokio::sync::Mutex<Pace>>,
+    rate_limiter: Arc<tokio::sync::Mutex<RateLimiter>>,
 }
 
 impl Webhook {
@@ -101,20 +101,27 @@ impl Webhook {
         // Messages are rare, and a connection kept between them would mostly be found dead.
         let http = http::client(url.scheme() == "https").pool_max_idle_per_host(0);
         let http = http.build().map_err(|error| NotifyError::new(describe(error, &url)))?;
-        Ok(Self { service, pace: Pace::of(&url), url, secret: None, timeout: Duration::from_secs(10), http })
+        Ok(Self {
+            service,
+            rate_limiter: RateLimiter::of(&url),
+            url,
+            secret: None,
+            timeout: Duration::from_secs(10),
+            http,
+        })
     }
 
     async fn attempt(&self, notice: &Notice) -> Result<(), Failure> {
-        let mut pace = self.pace.lock().await;
-        pace.take_turn(self.service).await;
+        let mut rate_limiter = self.rate_limiter.lock().await;
+        rate_limiter.begin_request(self.service).await;
         let outcome = self.post(notice).await;
-        let outcome = outcome.unwrap_or_else(|error| Err(Failure::passing(describe(error, &self.url))));
-        pace.end_turn(outcome.as_ref().err().map_or(Duration::ZERO, |failure| failure.pause));
+        let outcome = outcome.unwrap_or_else(|error| Err(Failure::transient(describe(error, &self.url))));
+        rate_limiter.end_request(outcome.as_ref().err().map_or(Duration::ZERO, |failure| failure.pause));
         outcome
     }
 
     async fn post(&self, notice: &Notice) -> reqwest::Result<Result<(), Failure>> {
-        // Signed only now: the wait for a turn may have been long.
+        // The request is signed only now, since the wait for the rate limit may have been long.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut response = self.request(notice, now).timeout(self.timeout).send().await?;
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.trim().parse().ok());
@@ -126,7 +133,7 @@ impl Webhook {
     }
 }
 
-/// Only the root cause, and without the host, which a certificate error names.
+/// Gives an error's root cause. It hides the URL's host, which a certificate error would name.
 fn describe(error: reqwest::Error, url: &Url) -> String {
     if error.is_timeout() {
         return "no answer in time".into();
@@ -152,7 +159,7 @@ impl Notifier for Webhook {
         sending.await.map_err(|failure| NotifyError::new(failure.reason))
     }
 
-    /// None: each request and each wait for a turn has a bound of its own.
+    /// There is no overall limit, since each request and each wait for the rate limit has its own.
     fn time_limit(&self) -> Duration {
         Duration::MAX
     }

@@ -18,12 +18,12 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    pub(super) fn passing(reason: String) -> Self {
+    pub(super) fn transient(reason: String) -> Self {
         Self { reason, may_retry: true, pause: Duration::ZERO }
     }
 
-    fn lasting(reason: String) -> Self {
-        Self { may_retry: false, ..Self::passing(reason) }
+    fn permanent(reason: String) -> Self {
+        Self { may_retry: false, ..Self::transient(reason) }
     }
 }
 
@@ -34,7 +34,7 @@ pub(super) fn judge(
     body: &[u8],
 ) -> Result<(), Failure> {
     if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
-        return Err(Failure { pause: retry_after.unwrap_or_default(), ..Failure::passing(format!("HTTP {status}")) });
+        return Err(Failure { pause: retry_after.unwrap_or_default(), ..Failure::transient(format!("HTTP {status}")) });
     }
     let code_key = match service {
         Service::DingTalk | Service::WeCom => Some("errcode"),
@@ -46,19 +46,19 @@ pub(super) fn judge(
         Some(Some(code)) if code != 0 => Err(refusal(service, code)),
         _ if !status.is_success() => {
             let word = SLACK_ERRORS.iter().find(|word| word.as_bytes() == body.trim_ascii());
-            Err(Failure::lasting(word.iter().fold(format!("HTTP {status}"), |text, word| text + ": " + word)))
+            Err(Failure::permanent(word.iter().fold(format!("HTTP {status}"), |text, word| text + ": " + word)))
         }
-        Some(None) => Err(Failure::lasting(format!("HTTP {status} without the service's result code"))),
+        Some(None) => Err(Failure::permanent(format!("HTTP {status} without the service's result code"))),
         _ => Ok(()),
     }
 }
 
 fn refusal(service: Service, code: i64) -> Failure {
     let reason = |meaning: &str| format!("error {code}: {meaning}");
-    let blocked = |seconds| Failure { pause: Duration::from_secs(seconds), ..Failure::lasting(reason("too fast")) };
+    let blocked = |seconds| Failure { pause: Duration::from_secs(seconds), ..Failure::permanent(reason("too fast")) };
     let meaning = match (service, code) {
-        (Service::DingTalk | Service::WeCom, -1) => return Failure::passing(reason("the service is busy")),
-        (Service::Feishu, 11232) => return Failure::passing(reason("throttled")),
+        (Service::DingTalk | Service::WeCom, -1) => return Failure::transient(reason("the service is busy")),
+        (Service::Feishu, 11232) => return Failure::transient(reason("throttled")),
         (Service::DingTalk, 410100 | 130101) => return blocked(600),
         (Service::WeCom, 45009) => return blocked(60),
         (Service::DingTalk, 310000) => "the keyword, signature, clock or IP address is wrong",
@@ -72,5 +72,5 @@ fn refusal(service: Service, code: i64) -> Failure {
         (Service::Feishu, 9499) => "the request is malformed",
         _ => "refused",
     };
-    Failure::lasting(reason(meaning))
+    Failure::permanent(reason(meaning))
 }

@@ -1,7 +1,7 @@
 //! Each URL's rate limit, for the whole process.
 //!
 //! It is a sliding window. A token bucket would let up to twice the limit into one minute, which
-//! DingTalk answers with a block of ten.
+//! DingTalk punishes by blocking the robot for ten minutes.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
@@ -19,26 +19,26 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// The largest count in any limit.
 const REMEMBERED: usize = 100;
 
-static PACES: parking_lot::Mutex<BTreeMap<Url, Weak<Mutex<Pace>>>> = parking_lot::Mutex::new(BTreeMap::new());
+static LIMITERS: parking_lot::Mutex<BTreeMap<Url, Weak<Mutex<RateLimiter>>>> = parking_lot::Mutex::new(BTreeMap::new());
 
-/// Its lock is held for the whole of a request.
+/// One URL's recent requests. It is locked for the whole of a request, so requests to a URL go one at a time.
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct RateLimiter {
     /// The latest requests, the newest first.
     sent: VecDeque<Instant>,
     paused_until: Option<Instant>,
 }
 
-impl Pace {
+impl RateLimiter {
     pub(super) fn of(url: &Url) -> Arc<Mutex<Self>> {
-        let mut paces = PACES.lock();
-        paces.retain(|_, pace| pace.strong_count() > 0);
-        let pace = paces.get(url).and_then(Weak::upgrade).unwrap_or_default();
-        paces.insert(url.clone(), Arc::downgrade(&pace));
-        pace
+        let mut limiters = LIMITERS.lock();
+        limiters.retain(|_, rate_limiter| rate_limiter.strong_count() > 0);
+        let rate_limiter = limiters.get(url).and_then(Weak::upgrade).unwrap_or_default();
+        limiters.insert(url.clone(), Arc::downgrade(&rate_limiter));
+        rate_limiter
     }
 
-    pub(super) async fn take_turn(&mut self, service: Service) {
+    pub(super) async fn begin_request(&mut self, service: Service) {
         let limits: &[(usize, Duration)] = match service {
             Service::DingTalk | Service::WeCom => &[(20, MINUTE)],
             Service::Feishu => &[(5, SECOND), (100, MINUTE)],
@@ -53,8 +53,9 @@ impl Pace {
         self.sent.push_front(Instant::now());
     }
 
-    /// The service may have counted the request as late as now.
-    pub(super) fn end_turn(&mut self, pause: Duration) {
+    /// Ends a request, and blocks the next for `pause`. The request counts from now, since the service may have counted
+    /// it this late.
+    pub(super) fn end_request(&mut self, pause: Duration) {
         let now = Instant::now();
         self.sent[0] = now;
         self.paused_until = (!pause.is_zero()).then(|| now + pause.min(LONGEST_PAUSE));
@@ -70,10 +71,10 @@ mod tests {
         for (service, per_second, per_minute) in
             [(Service::DingTalk, 20, 20), (Service::WeCom, 20, 20), (Service::Feishu, 5, 100), (Service::Slack, 1, 60)]
         {
-            let (mut pace, mut times) = (Pace::default(), Vec::new());
+            let (mut rate_limiter, mut times) = (RateLimiter::default(), Vec::new());
             for _ in 0..250 {
-                pace.take_turn(service).await;
-                pace.end_turn(Duration::ZERO);
+                rate_limiter.begin_request(service).await;
+                rate_limiter.end_request(Duration::ZERO);
                 times.push(Instant::now());
             }
             let most_in = |window| {

@@ -1,11 +1,11 @@
-//! Who is in flight, and who is next.
+//! Counts the requests in flight, and queues the others.
 //!
-//! A request holds one [`Place`] from its arrival to its end. Whether that place is in the line or
-//! in flight is known only under the lock, so a request that leaves just as its turn comes passes
-//! the turn on. A freed place goes straight to the head of the line: nobody waits while there is
-//! room, and so no newcomer can overtake.
+//! A request holds one [`Slot`] from its arrival to its end. Whether that slot is waiting or in
+//! flight is known only under the lock, so a request that leaves just as it is admitted passes its
+//! turn on. Freed capacity goes straight to the first waiter: nobody waits while there is room, and
+//! so no newcomer can overtake.
 //!
-//! tokio's `Semaphore` would not do: it cannot bound its line, nor shrink below the permits in use.
+//! tokio's `Semaphore` would not do: it cannot bound its waiters, nor shrink below the permits in use.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use super::stats::{LimitPeaks, LimitStats};
 use crate::{Peak, SettingsError};
 
 #[derive(Default)]
-pub(super) struct Gate {
+pub(super) struct Limiter {
     state: Mutex<State>,
     /// Makes changes take turns, without running the user's closure under `state`.
     reconfiguring: Mutex<()>,
@@ -30,33 +30,33 @@ struct State {
     settings: LimitSettings,
     stats: LimitStats,
     peaks: LimitPeaks,
-    /// By ticket, which is arrival order, each with the time that it came here.
-    line: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
+    /// Both maps are keyed by ticket, which is arrival order, and hold the time at which the request entered them.
+    waiters: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
     in_flight: BTreeMap<u64, Instant>,
     next_ticket: u64,
 }
 
 pub(super) enum Arrival {
-    Admitted(Place),
-    Waiting { place: Place, turn: oneshot::Receiver<()>, deadline: Option<tokio::time::Instant> },
+    Admitted(Slot),
+    Waiting { slot: Slot, turn: oneshot::Receiver<()>, deadline: Option<tokio::time::Instant> },
     Rejected { retry_after: Duration },
 }
 
-impl Gate {
+impl Limiter {
     pub(super) fn settings(&self) -> LimitSettings {
         self.state.lock().settings
     }
 
     pub(super) fn stats(&self) -> LimitStats {
         let state = self.state.lock();
-        LimitStats { in_flight: state.in_flight.len(), waiting: state.line.len(), ..state.stats }
+        LimitStats { in_flight: state.in_flight.len(), waiting: state.waiters.len(), ..state.stats }
     }
 
     pub(super) fn take_peaks(&self) -> LimitPeaks {
         let mut state = self.state.lock();
         let mut peaks = std::mem::take(&mut state.peaks);
         state.note_counts();
-        let wait = state.line.first_key_value().map(|(_, (since, _))| since.elapsed());
+        let wait = state.waiters.first_key_value().map(|(_, (since, _))| since.elapsed());
         let run = state.in_flight.first_key_value().map(|(_, since)| since.elapsed());
         peaks.longest_wait = peaks.longest_wait.max(wait.unwrap_or_default());
         peaks.longest_run = peaks.longest_run.max(run.unwrap_or_default());
@@ -75,31 +75,31 @@ impl Gate {
         let mut state = self.state.lock();
         let ticket = state.next_ticket;
         state.next_ticket += 1;
-        let place = || Place { gate: self.clone(), ticket: Some(ticket) };
+        let slot = || Slot { limiter: self.clone(), ticket: Some(ticket) };
         if state.has_room() {
             state.admit(ticket);
-            Arrival::Admitted(place())
-        } else if state.line.len() < state.settings.get_max_waiting() {
-            let (call, turn) = oneshot::channel();
-            state.line.insert(ticket, (Instant::now(), call));
+            Arrival::Admitted(slot())
+        } else if state.waiters.len() < state.settings.get_max_waiting() {
+            let (wake, turn) = oneshot::channel();
+            state.waiters.insert(ticket, (Instant::now(), wake));
             state.note_counts();
             let deadline = state.settings.get_max_wait().map(|max_wait| tokio::time::Instant::now() + max_wait);
-            Arrival::Waiting { place: place(), turn, deadline }
+            Arrival::Waiting { slot: slot(), turn, deadline }
         } else {
             state.stats.rejected += 1;
             Arrival::Rejected { retry_after: state.settings.get_retry_after() }
         }
     }
 
-    /// Makes a change, then fills whatever room there is from the line.
+    /// Makes a change, then fills whatever room there is from the waiters.
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let output = change(&mut state);
         let admitted: Vec<_> = std::iter::from_fn(|| state.admit_next()).collect();
         drop(state);
-        for call in admitted {
-            // A request that has just gone frees its place when it drops it.
-            let _ = call.send(());
+        for wake in admitted {
+            // A request that has just gone frees its slot when it drops it.
+            let _ = wake.send(());
         }
         output
     }
@@ -118,68 +118,68 @@ impl State {
 
     fn note_counts(&mut self) {
         let LimitPeaks { in_flight, waiting, .. } = &mut self.peaks;
-        for (peak, value) in [(in_flight, self.in_flight.len()), (waiting, self.line.len())] {
+        for (peak, value) in [(in_flight, self.in_flight.len()), (waiting, self.waiters.len())] {
             if value > peak.value {
                 *peak = Peak { value, at: Instant::now() };
             }
         }
     }
 
-    fn leave_line(&mut self, ticket: u64) -> Option<oneshot::Sender<()>> {
-        let (since, call) = self.line.remove(&ticket)?;
+    fn remove_waiter(&mut self, ticket: u64) -> Option<oneshot::Sender<()>> {
+        let (since, wake) = self.waiters.remove(&ticket)?;
         self.peaks.longest_wait = self.peaks.longest_wait.max(since.elapsed());
-        Some(call)
+        Some(wake)
     }
 
     fn admit_next(&mut self) -> Option<oneshot::Sender<()>> {
         if !self.has_room() {
             return None;
         }
-        let ticket = *self.line.first_key_value()?.0;
-        self.leave_line(ticket).inspect(|_| self.admit(ticket))
+        let ticket = *self.waiters.first_key_value()?.0;
+        self.remove_waiter(ticket).inspect(|_| self.admit(ticket))
     }
 }
 
-/// A request's place, in the line or in flight. Dropping it gives it up.
-pub(super) struct Place {
-    gate: Arc<Gate>,
-    /// `None` once it has timed out.
+/// A request's slot, among the waiters or in flight. Dropping it frees the slot.
+pub(super) struct Slot {
+    limiter: Arc<Limiter>,
+    /// The ticket is `None` once the request has timed out.
     ticket: Option<u64>,
 }
 
-impl Place {
-    pub(super) fn is_at(&self, gate: &Arc<Gate>) -> bool {
-        Arc::ptr_eq(&self.gate, gate)
+impl Slot {
+    pub(super) fn is_in(&self, limiter: &Arc<Limiter>) -> bool {
+        Arc::ptr_eq(&self.limiter, limiter)
     }
 
     pub(super) fn retry_after(&self) -> Duration {
-        self.gate.settings().get_retry_after()
+        self.limiter.settings().get_retry_after()
     }
 
-    /// Leaves the line. False if its turn came first, and it is in flight.
+    /// Stops waiting. Returns false if the request was admitted first, and so is in flight.
     pub(super) fn time_out(&mut self) -> bool {
         let Some(ticket) = self.ticket else { return true };
-        let call = self.gate.update(|state| state.leave_line(ticket).inspect(|_| state.stats.timed_out += 1));
-        if call.is_some() {
+        let wake = self.limiter.update(|state| state.remove_waiter(ticket).inspect(|_| state.stats.timed_out += 1));
+        if wake.is_some() {
             self.ticket = None;
         }
-        call.is_some()
+        wake.is_some()
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
         let Some(ticket) = self.ticket else { return };
         // Dropping a sender wakes its receiver, which must not happen under the lock.
-        let _call = self.gate.update(|state| {
-            let call = state.leave_line(ticket);
-            if call.is_some() {
+        let _wake = self.limiter.update(|state| {
+            let wake = state.remove_waiter(ticket);
+            if wake.is_some() {
                 state.stats.cancelled += 1;
             } else if let Some(since) = state.in_flight.remove(&ticket) {
                 state.peaks.longest_run = state.peaks.longest_run.max(since.elapsed());
                 state.stats.completed += 1;
             }
-            call
+            wake
         });
     }
 }

@@ -1,6 +1,6 @@
-//! Where a consumer and its pool meet: jobs that are ready to start, and jobs that have ended.
+//! Passes a backlog's jobs from its consumer to its pool, and their outcomes back.
 //!
-//! The pool is given *tickets*, each good for whichever job is first in line when a worker gets to it.
+//! The pool is given *tickets*, each good for whichever job is first in the queue when a worker gets to it.
 //! So jobs start in order, a job can be taken back until it starts, and a ticket that the pool drops
 //! loses nothing.
 
@@ -20,7 +20,7 @@ use crate::{JobBuilder, Pool};
 /// The pause after a pool that is still open refuses a ticket.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(50);
 
-type Handler = Box<dyn Fn(&[u8], Delivery) -> Ending + Send + Sync>;
+type Handler = Box<dyn Fn(&[u8], Delivery) -> Outcome + Send + Sync>;
 
 pub(super) struct Work {
     pub(super) source: Source,
@@ -32,7 +32,7 @@ pub(super) struct Work {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
     Store(Claim),
-    /// With a serial number.
+    /// The job skipped the store, so it has a serial number in place of an id.
     Memory(u64),
 }
 
@@ -45,21 +45,21 @@ impl Source {
     }
 }
 
-pub(super) enum Ending {
+pub(super) enum Outcome {
     Done,
     Failed(String),
     Undecodable(String),
 }
 
-pub(super) struct Desk {
+pub(super) struct ReadyQueue {
     pub(super) pool: Pool,
     job_name: String,
     handler: Handler,
     state: Mutex<State>,
-    wake_feeder: Notify,
-    /// A job has ended, or the desk has closed.
+    wake_submitter: Notify,
+    /// Is notified when a job ends or the queue closes.
     pub(super) wake_consumer: Notify,
-    /// The consumer has come to hold no job.
+    /// Is notified whenever the consumer finds that it has no claimed job left.
     pub(super) idle: Notify,
 }
 
@@ -69,9 +69,10 @@ struct State {
     /// Tickets that are neither used nor dropped.
     tickets: usize,
     running: usize,
-    /// Copies of their payloads, by serial number, in case the runtime ends first.
+    /// The payloads of running jobs that skipped the store, by serial number. They are stored if the runtime ends
+    /// first.
     running_from_memory: BTreeMap<u64, Vec<u8>>,
-    ended: Vec<(Work, Ending)>,
+    ended: Vec<(Work, Outcome)>,
     is_closed: bool,
     /// Jobs that skipped the store, and have neither succeeded nor reached it since.
     in_memory: usize,
@@ -82,10 +83,10 @@ struct State {
     caught_up_at: Option<u64>,
 }
 
-impl Desk {
+impl ReadyQueue {
     pub(super) fn new(pool: Pool, name: &str, handler: Handler) -> Self {
-        let [wake_feeder, wake_consumer, idle] = std::array::from_fn(|_| Notify::new());
-        Self { pool, job_name: name.to_owned(), handler, state: Mutex::default(), wake_feeder, wake_consumer, idle }
+        let [wake_submitter, wake_consumer, idle] = std::array::from_fn(|_| Notify::new());
+        Self { pool, job_name: name.to_owned(), handler, state: Mutex::default(), wake_submitter, wake_consumer, idle }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -96,15 +97,15 @@ impl Desk {
         self.pool.job().name(self.job_name.clone())
     }
 
-    /// Keeps one ticket in the pool for each ready job, as the pool has room, until the desk closes.
-    pub(super) async fn feed(self: Arc<Self>) {
+    /// Keeps one ticket in the pool for each ready job, as the pool has room, until the queue closes.
+    pub(super) async fn submit_tickets(self: Arc<Self>) {
         loop {
             let ticket = match &mut *self.state() {
                 state if state.is_closed => return,
                 state => (state.ready.len() > state.tickets).then(|| Ticket::issue(&self, state)),
             };
             let Some(ticket) = ticket else {
-                self.wake_feeder.notified().await;
+                self.wake_submitter.notified().await;
                 continue;
             };
             if self.job().submit(|| ticket.run()).await.is_err() {
@@ -119,7 +120,7 @@ impl Desk {
 
     pub(super) fn push(&self, work: impl IntoIterator<Item = Work>) {
         self.state().ready.extend(work);
-        self.wake_feeder.notify_one();
+        self.wake_submitter.notify_one();
     }
 
     /// Takes a job that skips the store, unless it would overtake a stored one or the pool is full.
@@ -137,7 +138,7 @@ impl Desk {
         };
         let Err(_refused) = self.job().submit_timeout(|| ticket.run(), Duration::ZERO).await else { return Ok(()) };
         let mut state = self.state();
-        // If it is gone, another ticket started it, or the consumer is storing it.
+        // If the job has left the queue, another ticket has started it, or the consumer is storing it.
         let place = state.ready.iter().rposition(|work| work.source == source);
         let Some(work) = place.and_then(|place| state.ready.remove(place)) else { return Ok(()) };
         state.in_memory -= 1;
@@ -152,20 +153,20 @@ impl Desk {
         taken
     }
 
-    /// The jobs that have ended, and whether that leaves none ready or running.
-    pub(super) fn collect(&self) -> (Vec<(Work, Ending)>, bool) {
+    /// Takes the jobs that have ended, and says whether no other job is ready or running.
+    pub(super) fn collect(&self) -> (Vec<(Work, Outcome)>, bool) {
         let mut state = self.state();
         (mem::take(&mut state.ended), state.ready.is_empty() && state.running == 0)
     }
 
-    /// Takes the payloads of the running jobs that the store knows nothing of. How those end is no longer reported.
+    /// Takes the payloads of the running jobs that skipped the store. Their outcomes are then not reported.
     pub(super) fn disown_running(&self) -> Vec<Vec<u8>> {
         mem::take(&mut self.state().running_from_memory).into_values().collect()
     }
 
     pub(super) fn close(&self) {
         self.state().is_closed = true;
-        self.wake_feeder.notify_one();
+        self.wake_submitter.notify_one();
         self.wake_consumer.notify_one();
     }
 
@@ -181,27 +182,27 @@ impl Desk {
         self.state().in_memory -= jobs;
     }
 
-    /// Read before a look at the store, and given to [`Self::set_caught_up`] if no job was waiting.
+    /// Read this before asking the store for jobs, and pass it to [`Self::set_caught_up`] if none was waiting.
     pub(super) fn appends_ended(&self) -> u64 {
         self.state().appends_ended
     }
 
     pub(super) fn set_caught_up(&self, at: Option<u64>) {
         let mut state = self.state();
-        // A slow look must not undo a later one.
+        // A slow answer from the store must not overwrite a later one.
         state.caught_up_at = at.and(at.max(state.caught_up_at));
     }
 
-    pub(super) fn storing(self: &Arc<Self>) -> Storing {
+    pub(super) fn begin_append(self: &Arc<Self>) -> AppendGuard {
         self.state().appends_in_flight += 1;
-        Storing(Arc::clone(self))
+        AppendGuard(Arc::clone(self))
     }
 }
 
-/// An append in flight, which no job in memory may overtake.
-pub(super) struct Storing(Arc<Desk>);
+/// Marks an append in flight. While it lives no job may skip the store, since it would overtake the appended ones.
+pub(super) struct AppendGuard(Arc<ReadyQueue>);
 
-impl Drop for Storing {
+impl Drop for AppendGuard {
     fn drop(&mut self) {
         let mut state = self.0.state();
         state.appends_in_flight -= 1;
@@ -209,19 +210,19 @@ impl Drop for Storing {
     }
 }
 
-/// Empty once it is used.
-struct Ticket(Option<Arc<Desk>>);
+/// The right to run the first ready job. It holds `None` once it has been used.
+struct Ticket(Option<Arc<ReadyQueue>>);
 
 impl Ticket {
-    fn issue(desk: &Arc<Desk>, state: &mut State) -> Self {
+    fn issue(queue: &Arc<ReadyQueue>, state: &mut State) -> Self {
         state.tickets += 1;
-        Self(Some(Arc::clone(desk)))
+        Self(Some(Arc::clone(queue)))
     }
 
     fn run(mut self) {
-        let Some(desk) = self.0.take() else { return };
+        let Some(queue) = self.0.take() else { return };
         let work = {
-            let mut state = desk.state();
+            let mut state = queue.state();
             state.tickets -= 1;
             let Some(work) = state.ready.pop_front() else { return };
             state.running += 1;
@@ -231,21 +232,22 @@ impl Ticket {
             work
         };
         let delivery = Delivery { id: work.source.id(), attempt: work.attempt };
-        let (ending, panic) = match panic::catch_unwind(AssertUnwindSafe(|| (desk.handler)(&work.payload, delivery))) {
-            Ok(ending) => (ending, None),
+        let (outcome, panic) = match panic::catch_unwind(AssertUnwindSafe(|| (queue.handler)(&work.payload, delivery)))
+        {
+            Ok(outcome) => (outcome, None),
             Err(panic) => {
                 let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                (Ending::Failed(format!("the job panicked: {}", message.unwrap_or("no message"))), Some(panic))
+                (Outcome::Failed(format!("the job panicked: {}", message.unwrap_or("no message"))), Some(panic))
             }
         };
-        let mut state = desk.state();
+        let mut state = queue.state();
         state.running -= 1;
         if !matches!(work.source, Source::Memory(serial) if state.running_from_memory.remove(&serial).is_none()) {
-            state.ended.push((work, ending));
+            state.ended.push((work, outcome));
         }
         drop(state);
-        desk.wake_consumer.notify_one();
-        // So that the pool's counters and hooks see it too.
+        queue.wake_consumer.notify_one();
+        // The panic goes on, so that the pool's counters and hooks see it too.
         if let Some(panic) = panic {
             panic::resume_unwind(panic);
         }
@@ -254,9 +256,9 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if let Some(desk) = &self.0 {
-            desk.state().tickets -= 1;
-            desk.wake_feeder.notify_one();
+        if let Some(queue) = &self.0 {
+            queue.state().tickets -= 1;
+            queue.wake_submitter.notify_one();
         }
     }
 }

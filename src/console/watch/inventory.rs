@@ -10,14 +10,14 @@ use crate::config::{Error, FileSource, LiveConfig, NacosConfig, ServiceConfig};
 use crate::console::snapshot::Snapshot;
 use crate::console::{Instance, Settings, token};
 
-pub(in crate::console) enum Roster {
+pub(in crate::console) enum Inventory {
     Local(Instance),
     Fleet { live: LiveConfig, fetcher: Fetcher, nacos: Option<(NacosSource, Discovery)> },
 }
 
 #[derive(Clone)]
 pub(super) struct Listing {
-    /// Names it in links and in the history.
+    /// Names the service in links and in the history.
     pub(super) id: String,
     pub(super) name: String,
     /// Where in Nacos it was discovered, unless it is listed in the settings.
@@ -29,7 +29,7 @@ pub(super) struct Listing {
 
 type Reading = std::pin::Pin<Box<dyn Future<Output = Result<Snapshot, String>> + Send>>;
 
-impl Roster {
+impl Inventory {
     pub(in crate::console) fn fleet(live: &LiveConfig) -> Result<Self, Error> {
         let config = live.config();
         let (services, discovers) = (&config.console.services, config.console.discovery.is_some());
@@ -44,7 +44,7 @@ impl Roster {
         Ok(Self::Fleet { live: live.clone(), fetcher: Fetcher::new()?, nacos })
     }
 
-    /// The services as they are now, and what keeps the list from being whole.
+    /// The services as they are now, with a warning if some may be missing.
     pub(super) fn list(&self) -> (Vec<Listing>, Option<String>) {
         match self {
             Self::Local(instance) => {

@@ -1,7 +1,8 @@
 //! What the processes on one database tell each other, through an empty file beside it.
 //!
 //! Touching the file says that there may be work, and a shared lock on it says that a consumer lives.
-//! Both only save time: without them, a wait times out and a lease ends.
+//! Both only save time. Without them, a consumer finds work when its wait times out, and a dead consumer's jobs when
+//! their leases end.
 
 use std::fs::File;
 use std::io;
@@ -13,34 +14,40 @@ use std::time::SystemTime;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
-pub(super) struct Neighbours {
+pub(super) struct LockFile {
     path: PathBuf,
     file: File,
     has_joined: AtomicBool,
     watcher: OnceLock<Option<RecommendedWatcher>>,
-    pub(super) bell: Arc<Notify>,
+    pub(super) work_signal: Arc<Notify>,
 }
 
-impl Neighbours {
+impl LockFile {
     pub(super) fn open(database: &Path) -> io::Result<Self> {
         let path = super::file::beside(&database.canonicalize()?, "-lock");
         let file = File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-        // Only its owner may, and has then done so.
+        // This fails if another user owns the file, but that user's process has then set the permissions.
         drop(file.set_permissions(database.metadata()?.permissions()));
-        Ok(Self { path, file, has_joined: AtomicBool::new(false), watcher: OnceLock::new(), bell: Arc::default() })
+        Ok(Self {
+            path,
+            file,
+            has_joined: AtomicBool::new(false),
+            watcher: OnceLock::new(),
+            work_signal: Arc::default(),
+        })
     }
 
-    pub(super) fn ring(&self) {
-        self.bell.notify_waiters();
+    pub(super) fn notify(&self) {
+        self.work_signal.notify_waiters();
         drop(self.file.set_modified(SystemTime::now()));
     }
 
-    /// Lets other processes ring the bell. Returns whether they could already.
+    /// Starts watching the file for other processes' notifications. Returns whether it was watched before this call.
     pub(super) fn listen(&self) -> bool {
         let was_listening = self.watcher.get().is_some_and(Option::is_some);
         let watch = || {
-            let bell = Arc::clone(&self.bell);
-            let mut watcher = notify::recommended_watcher(move |_| bell.notify_waiters())?;
+            let work_signal = Arc::clone(&self.work_signal);
+            let mut watcher = notify::recommended_watcher(move |_| work_signal.notify_waiters())?;
             watcher.watch(&self.path, RecursiveMode::NonRecursive).map(|()| watcher)
         };
         let warn = |error: &notify::Error| tracing::warn!(%error, "cannot watch the backlog's file; polling instead");
