@@ -35,6 +35,15 @@ mail    1     4    30s         5000       CallerRunsPolicy  -
 }
 
 #[test]
+fn check_says_which_pools_are_adaptive() {
+    let text = "corepool: {executors: [{thread-pool-id: a}, {thread-pool-id: b, maximum-pool-size: 9, adaptive: yes}]}";
+    let table = check(text, &[]).1;
+    assert!(table.matches(", adaptive").count() == 2 && table.contains(" 9, adaptive"), "{table}");
+    let json: Value = serde_json::from_str(&check(text, &["--json"]).1).unwrap();
+    assert_eq!(json["executors"][0]["adaptive"], true);
+}
+
+#[test]
 fn json_has_the_defaults_and_neither_secrets_nor_the_path() {
     let (code, output, _) = check(SAMPLE, &["--json"]);
     let json: Value = serde_json::from_str(&output).unwrap();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::document::Parsed;
-use super::{Config, Error, PoolConfig};
+use super::{Config, Difference, Error, PoolConfig};
 use crate::{Pool, Registry, Rejection, Settings, SettingsError};
 
 /// What a document is applied to.
@@ -29,6 +29,17 @@ struct Step {
     built_with: Settings,
     settings: Settings,
     prestart: bool,
+}
+
+impl Plan {
+    /// The running pools that will turn from adaptive to fixed or back, whichever key causes it.
+    pub(super) fn adaptive_switches(&self) -> Vec<Difference> {
+        let switch = |step: &Step| {
+            let [old, new] = [&step.pool.settings(), &step.settings].map(|it| Some(it.is_adaptive().to_string()));
+            (old != new).then(|| Difference { pool: Some(step.pool.name().into()), key: "adaptive".into(), old, new })
+        };
+        self.steps.iter().filter_map(switch).collect()
+    }
 }
 
 impl Targets {

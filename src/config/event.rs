@@ -1,5 +1,6 @@
 //! What a reload reports.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -28,12 +29,17 @@ pub struct Change {
     pub old: Arc<Config>,
     /// The settings after.
     pub new: Arc<Config>,
+    /// The two documents alone do not show these, since a pool may have its size from code.
+    pub(super) adaptive_switches: Vec<Difference>,
 }
 
 impl Change {
-    /// Every key that changed.
+    /// Every key that changed. It lists `adaptive` too for a pool that another key has made fixed or adaptive.
     pub fn differences(&self) -> Vec<Difference> {
-        self.old.differences(&self.new)
+        let mut found = self.old.differences(&self.new);
+        let written: HashSet<_> = found.iter().filter(|it| it.key == "adaptive").map(|it| it.pool.clone()).collect();
+        found.extend(self.adaptive_switches.iter().filter(|it| !written.contains(&it.pool)).cloned());
+        found
     }
 }
 

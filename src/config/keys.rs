@@ -26,6 +26,7 @@ impl Keys for Settings {
         vec![
             entry("core-pool-size", self.get_core()),
             entry("maximum-pool-size", self.get_max()),
+            entry("adaptive", self.is_adaptive()),
             ("keep-alive-time", Some(span(self.get_keep_alive()))),
             entry("allow-core-thread-time-out", self.get_core_timeout()),
             entry("queue-capacity", queue.capacity().map_or("unbounded".into(), |jobs| jobs.to_string())),

@@ -227,6 +227,7 @@ impl Shared {
             return Err(parsed.enable_place.fault("edits are not applied while this is false").into());
         }
         let plan = targets.plan(parsed)?;
+        let adaptive_switches = plan.adaptive_switches();
         let new = targets.carry_out(plan);
         {
             let (config, status) = &mut *self.view();
@@ -237,7 +238,7 @@ impl Shared {
             status.applied += 1;
         }
         if !old.differences(&new).is_empty() {
-            self.announce(Event::Changed(Change { old, new }));
+            self.announce(Event::Changed(Change { old, new, adaptive_switches }));
         }
         Ok(())
     }

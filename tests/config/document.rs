@@ -187,3 +187,23 @@ fn the_manual_has_every_key_and_a_valid_sample() {
     let sample = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
     assert!(Config::parse(sample).unwrap().pool("bulk-sms").is_some());
 }
+
+#[test]
+fn a_pool_is_adaptive_unless_it_has_a_size_or_a_plain_queue_or_says_otherwise() {
+    for (keys, is_adaptive) in [
+        ("core-pool-size: 2", true),
+        ("queue-capacity: 9, priority: true", true),
+        ("work-queue: LinkedBlockingQueue, eager: true", true),
+        ("maximum-pool-size: 8, adaptive: true", true),
+        ("maximum-pool-size: 8", false),
+        ("work-queue: LinkedBlockingQueue", false),
+        ("eager: false", false),
+        ("adaptive: false", false),
+    ] {
+        let config = Config::parse(&pools(&[format!("a, {keys}")])).unwrap();
+        let written_out = Config::parse(&serde_json::json!({ "corepool": config }).to_string()).unwrap();
+        let [settings, again] = [config, written_out].map(|config| config.pools[0].settings());
+        assert_eq!([settings.is_adaptive(), again.is_adaptive()], [is_adaptive; 2], "{keys}");
+        assert_eq!(settings.get_max(), again.get_max(), "{keys}");
+    }
+}

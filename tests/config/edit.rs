@@ -188,3 +188,19 @@ corepool:
         assert_eq!(comments(&edited), comments(text), "{edited}");
     }
 }
+
+#[test]
+fn an_edit_that_makes_a_pool_fixed_or_adaptive_in_passing_is_warned_of() {
+    let warnings = |id, pairs: &[_], assumed: &[(&str, &str)]| {
+        let assumed = assumed.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+        let found = Entry::read(PLAIN, pool(id)).unwrap().check(&changes(pairs), &assumed).unwrap();
+        found.iter().map(ToString::to_string).collect::<String>()
+    };
+    for pair in [(MAX, "8"), ("eager", "false"), ("work-queue", "ArrayBlockingQueue")] {
+        assert!(warnings("new", &[pair], &[]).starts_with("adaptive: these changes make the pool's size fixed"));
+    }
+    assert!(warnings("a", &[(MAX, "")], &[]).starts_with("adaptive: these changes make the pool adaptive"));
+    assert_eq!(warnings("new", &[(MAX, "8"), ("adaptive", "true")], &[]), "");
+    assert_eq!(warnings("new", &[(MAX, "8")], &[("adaptive", "true")]), "");
+    assert_eq!(warnings("new", &[(MAX, "8")], &[(MAX, "3")]), "");
+}

@@ -15,7 +15,8 @@ const IDS: [&str; 3] = ["a", "b", "c"];
 
 /// About one in five is invalid.
 fn random_entry(rng: &mut Rng, id: &str) -> String {
-    let optional: [(&str, &[&str]); 9] = [
+    let optional: [(&str, &[&str]); 10] = [
+        ("adaptive", &["true", "false"]),
         ("core-pool-size", &["0", "1", "1", "2"]),
         ("keep-alive-time", &["0", "1ms", "60"]),
         ("allow-core-thread-time-out", &["true", "false"]),

@@ -107,6 +107,27 @@ async fn a_change_lists_old_and_new_values() {
 }
 
 #[tokio::test]
+async fn a_pool_switches_between_adaptive_and_fixed_and_each_switch_is_reported() {
+    let registry = Registry::new();
+    registry.insert(Pool::builder("sized").max(6).build().unwrap()).unwrap();
+    let rig = Rig::joining(registry, &pools(&["a", "sized"])).await;
+    let mut events = rig.live.subscribe();
+    for (entries, is_adaptive, expected) in [
+        (["a, maximum-pool-size: 8", "sized"], false, "a: maximum-pool-size (not set) -> 8; a: adaptive true -> false"),
+        (["a, maximum-pool-size: 8, adaptive: true", "sized"], true, "a: adaptive (not set) -> true"),
+        (["a, adaptive: false", "sized"], false, "a: maximum-pool-size 8 -> (not set); a: adaptive true -> false"),
+        (["a", "sized"], true, "a: adaptive false -> (not set)"),
+        // This pool had a fixed size from code already.
+        (["a", "sized, maximum-pool-size: 7"], true, "sized: maximum-pool-size (not set) -> 7"),
+    ] {
+        rig.load(&pools(&entries)).await.unwrap();
+        let Ok(Event::Changed(change)) = events.try_recv() else { panic!("no change was announced") };
+        assert_eq!(change.differences().iter().map(ToString::to_string).collect::<Vec<_>>().join("; "), expected);
+        assert_eq!(rig.pool("a").settings().is_adaptive(), is_adaptive, "{entries:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_removed_pool_works_on_without_idle_threads_and_follows_when_it_is_back() {
     let rig = Rig::new(&pools(&[sized("a", 1, 1) + ", keep-alive-time: 10ms"])).await;
     let pool = rig.pool("a");

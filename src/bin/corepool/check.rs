@@ -61,7 +61,7 @@ fn row(pool: &PoolConfig) -> [String; 7] {
     [
         pool.id.clone(),
         settings.get_core().to_string(),
-        settings.get_max().to_string(),
+        settings.get_max().to_string() + note(settings.is_adaptive(), ", adaptive"),
         format_duration(settings.get_keep_alive()).to_string() + note(settings.get_core_timeout(), ", core too"),
         size + note(queue.is_eager(), ", eager") + note(queue.is_by_priority(), ", by priority"),
         pool.rejected_handler.unwrap_or(RejectedHandler::Abort).to_string(),

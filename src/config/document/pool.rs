@@ -67,8 +67,10 @@ section! {
         "thread-pool-id" id: String as Name,
         /// How many workers stay when idle.
         "core-pool-size" core: Option<usize> as Optional<Threads<0>> = None,
-        /// The most workers.
+        /// The most workers. It makes the size fixed, unless `adaptive` is true.
         "maximum-pool-size" max: Option<usize> as Optional<Threads<1>> = None,
+        /// Whether the pool finds its own size. By default it does, unless it has a maximum or a plain queue.
+        "adaptive" adaptive: Option<bool> as Optional<Flag> = None,
         /// How long a surplus worker stays idle. A bare number is seconds.
         "keep-alive-time" keep_alive: Option<Duration> as Optional<Seconds> = None,
         /// Whether idle core workers exit too.
@@ -110,6 +112,11 @@ impl PoolConfig {
         let queue = self.queue_over(base.get_queue());
         let settings = self.core.into_iter().fold(base.queue(queue), Settings::core);
         let settings = self.max.into_iter().fold(settings, Settings::max);
+        let settings = match self.adaptive {
+            Some(true) => settings.adaptive(),
+            Some(false) => settings.fixed(),
+            None => settings,
+        };
         let settings = self.keep_alive.into_iter().fold(settings, Settings::keep_alive);
         let settings = self.core_timeout.into_iter().fold(settings, Settings::core_timeout);
         let settings = self.rejected_handler.into_iter().map(Rejection::from).fold(settings, Settings::rejection);
@@ -143,6 +150,8 @@ impl PoolConfig {
         Self {
             core: Some(settings.get_core()),
             max: Some(settings.get_max()),
+            // Without this, the maximum that is written out would make an adaptive pool fixed.
+            adaptive: Some(settings.is_adaptive()),
             keep_alive: Some(settings.get_keep_alive()),
             core_timeout: Some(settings.get_core_timeout()),
             queue_capacity: Some(queue.capacity()),

@@ -26,7 +26,7 @@ section! {
         "enable" enable: bool as Flag = true,
         /// Queued jobs, in percent of the capacity.
         "queue-threshold" queue_threshold: u8 as Percent = 80,
-        /// Active workers, in percent of the maximum.
+        /// Active workers, in percent of the limit in force.
         "active-threshold" active_threshold: u8 as Percent = 80,
         /// Rejections between two checks.
         "reject-threshold" reject_threshold: usize as Jobs<1> = 1,

@@ -28,6 +28,7 @@ use outline::Outline;
 const POOL_KEYS: &[&str] = &[
     "core-pool-size",
     "maximum-pool-size",
+    "adaptive",
     "keep-alive-time",
     "allow-core-thread-time-out",
     "prestart",
@@ -64,8 +65,11 @@ impl Target {
         if *self == Self::Web { WEB_KEYS } else { POOL_KEYS }
     }
 
-    /// Validates these keys as if the document had no others, and gives the warnings.
-    fn validate<'a>(&self, values: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Vec<Fault>, Error> {
+    /// Reads these keys as if the document had no others, and gives the warnings too.
+    fn validate<'a>(
+        &self,
+        values: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<(Config, Vec<Fault>), Error> {
         let mut entry = serde_json::Value::from_iter(values);
         let root = match self {
             Self::Pool(id) => {
@@ -80,7 +84,7 @@ impl Target {
             faults.into_iter().map(|fault| Fault { line: None, key: key_of(fault.key), ..fault }).collect()
         };
         match Config::parse_with_warnings(&json!({ "corepool": root }).to_string()) {
-            Ok((_, warnings)) => Ok(by_key(warnings)),
+            Ok((config, warnings)) => Ok((config, by_key(warnings))),
             Err(Error::Invalid(faults)) => Err(Error::Invalid(by_key(faults))),
             Err(other) => Err(other),
         }
@@ -137,7 +141,8 @@ impl Entry {
         }
     }
 
-    /// Validates the entry as `changes` would leave it, and gives the warnings.
+    /// Validates the entry as `changes` would leave it, and gives the warnings. One of them says if a key other than
+    /// `adaptive` makes the pool fixed or adaptive.
     ///
     /// `assumed` has values for keys that are withheld or set from code, so that the changes must suit them too.
     ///
@@ -158,6 +163,24 @@ impl Entry {
         if !faults.is_empty() {
             return Err(Error::Invalid(faults));
         }
+        let (after, mut warnings) = self.read_with(changes, assumed)?;
+        let is_adaptive = |config: &Config| config.pools.iter().any(|pool| pool.settings().is_adaptive());
+        if !changes.contains_key("adaptive")
+            && self
+                .read_with(&Changes::new(), assumed)
+                .is_ok_and(|(before, _)| is_adaptive(&before) != is_adaptive(&after))
+        {
+            let cause = match is_adaptive(&after) {
+                true => "these changes make the pool adaptive; set this to `false` to keep its size fixed",
+                false => "these changes make the pool's size fixed; set this to `true` to keep it adaptive",
+            };
+            warnings.push(Fault { line: None, key: Some("adaptive".into()), cause: cause.into() });
+        }
+        Ok(warnings)
+    }
+
+    /// Reads the entry alone, with `changes` over what is written, and that over `assumed`.
+    fn read_with(&self, changes: &Changes, assumed: &BTreeMap<String, String>) -> Result<(Config, Vec<Fault>), Error> {
         let value = |key: &str| match (changes.get(key), self.get(key)) {
             (Some(new), _) => new.clone(),
             (None, Written::Value(old)) => Some(old),
