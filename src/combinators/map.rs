@@ -13,9 +13,12 @@ use pin_project::pin_project;
 use crate::pool::{Draft, JobBuilder, Pool, submitters};
 use crate::task::{Error, JobRef, Kind, Plain, Task};
 
-/// The default window is this many items per worker, and enough to hand tiny ones over in batches.
+/// The default window has this many items for each job that the pool would run at once.
 const PER_WORKER: usize = 4;
+/// The default window is never smaller than this, so that tiny items are handed over in batches.
 const SMALLEST_DEFAULT: usize = 256;
+/// Reading the pool's limit takes its lock, so the default window does it only once in this many items.
+const ITEMS_PER_RESIZE: usize = 64;
 
 submitters! {
     /// Applies `f` to each item on the pool, and gives the results as a stream, in input order.
@@ -70,6 +73,9 @@ struct Window<F, T> {
     draft: Draft,
     f: Arc<F>,
     size: usize,
+    /// How many more items start before `size` follows the pool's limit again, or `None` if the user chose the
+    /// size.
+    resize_in: Option<usize>,
     tasks: VecDeque<Task<T>>,
     /// The next item's job, for which the pool had no room. The map joins the pool's line only once
     /// it has nothing in flight: a slot reserved for it would sit unused while its reader is busy.
@@ -79,9 +85,18 @@ struct Window<F, T> {
 
 impl<F, T: Send + 'static> Window<F, T> {
     fn new(job: JobBuilder<'_>, f: F) -> Self {
-        let size = SMALLEST_DEFAULT.max(PER_WORKER * job.pool.settings().get_max());
+        let (size, resize_in) = (SMALLEST_DEFAULT, Some(0));
         let (pool, draft) = (job.pool.clone(), job.draft);
-        Self { pool, draft, f: Arc::new(f), size, tasks: VecDeque::new(), unplaced: None, is_exhausted: false }
+        Self {
+            pool,
+            draft,
+            f: Arc::new(f),
+            size,
+            resize_in,
+            tasks: VecDeque::new(),
+            unplaced: None,
+            is_exhausted: false,
+        }
     }
 
     /// Starts jobs until the window or the pool is full, or `next` has no item ready.
@@ -114,6 +129,14 @@ impl<F, T: Send + 'static> Window<F, T> {
             job.fail(error);
         }
         self.tasks.push_back(Task::new(job));
+        match &mut self.resize_in {
+            Some(0) => {
+                self.size = SMALLEST_DEFAULT.max(PER_WORKER * self.pool.limit());
+                self.resize_in = Some(ITEMS_PER_RESIZE - 1);
+            }
+            Some(items) => *items -= 1,
+            None => {}
+        }
     }
 
     /// Takes the job that found the pool full, if no job is in flight whose end the map could wait for instead.
@@ -206,9 +229,10 @@ macro_rules! windowed {
         impl<S, F, T> $map<S, F, T> {
             /// The most items that are started and not yet read, at least one.
             ///
-            /// The default is four for each of the pool's workers, and at least 256.
+            /// The default is four times the pool's [limit](Pool::limit), and at least 256. It follows that limit while
+            /// the map runs.
             pub fn window(mut self, items: usize) -> Self {
-                self.window.size = items.max(1);
+                (self.window.size, self.window.resize_in) = (items.max(1), None);
                 self
             }
         }
@@ -223,3 +247,23 @@ macro_rules! windowed {
 }
 
 windowed!(Map, MapBlocking);
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn the_default_window_follows_the_pools_limit_while_the_map_runs() {
+        let (pool, taken) = (Pool::builder("test").core(1).max(1).build().unwrap(), Cell::new(0));
+        let mut map = pool.map_blocking((0..).inspect(|_| taken.set(taken.get() + 1)), |n: u64| n);
+        let mut read = 0;
+        for (max, window) in [(1, 256), (100, 400), (2, 256)] {
+            pool.reconfigure(|settings| settings.max(max)).unwrap();
+            read += map.by_ref().take(500).count();
+            // The window was full before its oldest result was read.
+            assert_eq!(taken.get() - read, window - 1);
+        }
+    }
+}

@@ -28,6 +28,8 @@ use super::store::{Appended, Claim, Claimed, Limits, NewJob, Store, StoreError, 
 const MAX_LEASED_BYTES: usize = 64 << 20;
 /// The consumer asks the store again after this long, even if nothing has woken it.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// A pool does not announce a higher limit, so a consumer that has claimed all that it may looks again this often.
+const LIMIT_CHECK: Duration = Duration::from_millis(100);
 /// The pauses between calls to a store that keeps failing.
 const OUTAGE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(25))
@@ -198,6 +200,7 @@ impl Consumer {
             }
             () = self.queue.wake_consumer.notified() => {}
             () = sleep_until(self.renew_at), if !self.leased.is_empty() => {}
+            () = sleep(LIMIT_CHECK), if !has_room && !is_closed => {}
             () = sleep_until(save_at.unwrap_or(self.renew_at)), if save_at.is_some() => {}
         }
         Ok(())
@@ -209,7 +212,7 @@ impl Consumer {
             return None;
         }
         let freed: usize = leaving.iter().filter_map(|(claim, _)| Some(self.leased.get(&claim.id)?.bytes)).sum();
-        let window = self.window.size(self.queue.pool.settings().get_max());
+        let window = self.window.size(self.queue.pool.limit());
         let jobs = (window + leaving.len()).saturating_sub(self.leased.len());
         let bytes = (MAX_LEASED_BYTES + freed).saturating_sub(self.leased_bytes);
         (jobs > 0 && bytes > 0).then_some((jobs, bytes))

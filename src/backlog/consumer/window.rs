@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-/// The most jobs that are claimed beyond two for each worker.
+/// The most jobs that are claimed beyond twice the pool's limit.
 const MAX_AHEAD: f64 = 4096.0;
 /// The time constant, in seconds, with which the count of recently ended jobs decays.
 const DECAY_SECONDS: f64 = 0.1;
@@ -25,8 +25,9 @@ impl Window {
             self.ended_lately * (-(self.updated - before).as_secs_f64() / DECAY_SECONDS).exp() + ended as f64;
     }
 
-    pub(super) fn size(&self, workers: usize) -> usize {
+    /// How many jobs to have claimed, for a pool that would run `limit` at once.
+    pub(super) fn size(&self, limit: usize) -> usize {
         // One job is subtracted, since a single completion does not give a rate.
-        2 * workers + (2.0 * (self.ended_lately - 1.0)).clamp(0.0, MAX_AHEAD) as usize
+        2 * limit + (2.0 * (self.ended_lately - 1.0)).clamp(0.0, MAX_AHEAD) as usize
     }
 }
