@@ -59,8 +59,17 @@ pub(super) struct Levels {
     pub(super) active: u64,
     pub(super) threads: u64,
     pub(super) max: u64,
+    /// How many jobs an adaptive pool would run at once. Other pools, and older instances, have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) limit: Option<u64>,
     pub(super) queued: u64,
     pub(super) capacity: Option<u64>,
+}
+
+impl Levels {
+    pub(super) fn limit_in_force(&self) -> u64 {
+        self.limit.unwrap_or(self.max)
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -96,6 +105,9 @@ pub(super) struct Job {
 pub(super) struct Advice {
     pub(super) max: u64,
     pub(super) reason: String,
+    /// Whether the advice only explains an adaptive pool's limit, and suggests no size.
+    #[serde(default)]
+    pub(super) only_explains: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,12 +2,17 @@
 //!
 //! Two laws bound it. By Little's, the load needs `arrival rate × run time` threads. And the cores
 //! can feed only `cores × (1 + wait / compute)`. The advice is the smaller of the two.
+//!
+//! An adaptive pool finds its own size, so its advice explains that size. The two laws are used only when the pool's
+//! ceiling is what holds it back.
 
+use std::cmp::Reverse;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use crate::{Pool, Stats, Usage};
+use super::kinds;
+use crate::{Constraint, JobKind, Pool, Settings, Stats, Usage};
 
 const FEWEST_JOBS: u64 = 8;
 const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
@@ -17,6 +22,8 @@ const HEADROOM: f64 = 1.25;
 const CATCH_UP: f64 = 5.0;
 /// A pool that uses this share of the cores has filled them.
 const FULL_CORES: f64 = 0.85;
+/// Advice goes into chat messages, so it describes only this many kinds of job.
+const MOST_KINDS: usize = 5;
 
 /// The cores are counted once, since that reads several files.
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
@@ -27,17 +34,25 @@ static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism()
 pub struct Advice {
     /// The [`max`](crate::Settings::max) that suits the load. It is at least 1.
     pub suggested_max: usize,
-    /// One sentence, with the readings behind it.
+    /// False for an adaptive pool that its ceiling does not hold back. Such a pool needs no other size, and
+    /// `suggested_max` is the ceiling that it has.
+    pub suggests_size: bool,
+    /// A sentence or two, with the readings behind the advice.
     pub reason: String,
 }
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Suggested max: {}. {}", self.suggested_max, self.reason)
+        if self.suggests_size {
+            write!(f, "Suggested max: {}. ", self.suggested_max)?;
+        }
+        f.write_str(&self.reason)
     }
 }
 
 /// Watches one pool, and suggests its size from the arrival rate, the jobs' CPU time and the cores.
+///
+/// For an adaptive pool it says what limits each kind of job, and suggests a size only if the ceiling is too low.
 ///
 /// It changes nothing, and a pool may have any number of advisors. It assumes that the pool may use
 /// every core, and that whatever the jobs wait for can take more callers. CPU time is measured on
@@ -79,7 +94,11 @@ impl Advisor {
     /// Like `advise`, for a caller that has just read the pool's `stats`.
     pub(super) fn advise_on(&mut self, pool: &Pool, stats: &Stats) -> Option<Advice> {
         let now = Instant::now();
-        let advice = self.period(pool, stats, now).map(|period| period.advice());
+        let settings = pool.settings();
+        let advice = self.period(&settings, stats, now).map(|period| match settings.is_adaptive() {
+            true => period.adaptive_advice(stats),
+            false => period.advice(),
+        });
         let is_idle = stats.submitted == self.last_submitted && stats.in_flight() == 0;
         // A registry can give a name to a new pool, whose counters start again.
         let is_new_pool = stats.submitted < self.last_submitted;
@@ -90,7 +109,7 @@ impl Advisor {
         advice
     }
 
-    fn period(&self, pool: &Pool, end: &Stats, now: Instant) -> Option<Period> {
+    fn period(&self, settings: &Settings, end: &Stats, now: Instant) -> Option<Period> {
         let (start, length) = (&self.start, now - self.since);
         let completed = end.completed.saturating_sub(start.completed);
         let before = start.usage;
@@ -101,7 +120,6 @@ impl Advisor {
         let mean = |end: Duration, start, jobs: u64| end.saturating_sub(start).as_secs_f64() / jobs as f64;
         // A pool that is working off an earlier burst has that load, though nothing arrives.
         let offered = end.submitted.saturating_sub(start.submitted).max(completed);
-        let settings = pool.settings();
         let is_held_at_core = !settings.get_queue().is_eager() && end.queued > 0 && end.pool_size < settings.get_max();
         Some(Period {
             cores: *CORES,
@@ -174,10 +192,7 @@ impl Period {
     fn advice(&self) -> Advice {
         let Self { cores, max, arrival_rate, backlog, turned_away, .. } = *self;
         let threads = self.held_at.unwrap_or(max);
-        let service = self.split.map_or(self.run, |split| split.compute + split.wait);
-        let rate = arrival_rate * HEADROOM + backlog as f64 / CATCH_UP;
-        let needed = ((rate * service).ceil() as usize).max(1);
-        let useful = self.split.map_or(usize::MAX, |split| self.useful_threads(split, threads));
+        let (needed, useful) = (self.needed_threads(), self.useful_threads(threads));
         let cores = plural(cores, "core");
         let waiting = if backlog > 0 { format!(" (and {backlog} waiting)") } else { String::new() };
         let load = format!("{arrival_rate:.1} jobs/s{waiting}");
@@ -208,11 +223,54 @@ impl Period {
             }
             (needed.min(useful), reason)
         };
-        Advice { suggested_max, reason: reason + "." }
+        Advice { suggested_max, suggests_size: true, reason: reason + "." }
     }
 
-    /// The most threads that the cores can feed.
-    fn useful_threads(&self, Split { compute, wait }: Split, threads: usize) -> usize {
+    /// Explains the limit that the pool had at the end of the period, as `stats` gives it.
+    fn adaptive_advice(&self, stats: &Stats) -> Advice {
+        let Self { max, turned_away, .. } = *self;
+        let waits_for_a_worker =
+            |kind: &JobKind| kind.limited_by == Constraint::Ceiling && (kind.queued > 0 || turned_away > 0);
+        // The pool may keep its last worker free for short jobs, and is then still at its ceiling.
+        let is_at_ceiling = stats.pool_size + 1 >= max && stats.kinds.iter().any(waits_for_a_worker);
+        let wanted = self.needed_threads().min(self.useful_threads(max));
+        let suggests_size = is_at_ceiling && wanted > max;
+
+        let mut clauses = vec![match suggests_size {
+            true => {
+                format!("Ceiling too low: the pool may run only {} at once, and could use {wanted}", plural(max, "job"))
+            }
+            false => format!(
+                "Adaptive: the pool runs up to {} at once, under a ceiling of {max}",
+                plural(stats.limit, "job")
+            ),
+        }];
+        let mut kinds: Vec<_> = stats.kinds.iter().collect();
+        kinds.sort_by_key(|kind| Reverse(kind.queued));
+        clauses.extend(kinds.iter().take(MOST_KINDS).map(|kind| kinds::describe(kind)));
+        if kinds.len() > MOST_KINDS {
+            clauses.push(format!("it has {} besides", plural(kinds.len() - MOST_KINDS, "kind")));
+        }
+        if turned_away > 0 {
+            clauses.push(format!("{} found no room", plural(turned_away as usize, "job")));
+        }
+        Advice {
+            suggested_max: if suggests_size { wanted } else { max },
+            suggests_size,
+            reason: clauses.join("; ") + ".",
+        }
+    }
+
+    /// The threads that the load needs, by Little's law.
+    fn needed_threads(&self) -> usize {
+        let service = self.split.map_or(self.run, |split| split.compute + split.wait);
+        let rate = self.arrival_rate * HEADROOM + self.backlog as f64 / CATCH_UP;
+        ((rate * service).ceil() as usize).max(1)
+    }
+
+    /// The most threads that the cores can feed, for a pool that now may have `threads`.
+    fn useful_threads(&self, threads: usize) -> usize {
+        let Some(Split { compute, wait }) = self.split else { return usize::MAX };
         let cores = self.cores as f64;
         let by_formula = (cores * (1.0 + wait / compute.max(1e-9))).round() as usize;
         // On full cores a job's wait includes queueing for one, and would call for ever more threads.
@@ -232,6 +290,7 @@ pub(crate) fn plural(count: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Behavior;
 
     /// Eight cores, with jobs that compute and wait for so many milliseconds.
     fn period(max: usize, arrival_rate: f64, compute: f64, wait: f64) -> Period {
@@ -305,6 +364,38 @@ mod tests {
     #[test]
     fn a_plain_queue_that_holds_the_pool_back_is_named() {
         assert_advises(Period { held_at: Some(4), ..period(200, 399.0, 0.0, 100.0) }, 50, "stays at 4");
+    }
+
+    /// An adaptive pool with one kind of job, all of whose workers are busy.
+    fn adaptive(behavior: Behavior, limit: usize, limited_by: Constraint, queued: usize) -> Stats {
+        let kind = JobKind { name: Some("job".into()), behavior, limit, limited_by, queued, ..JobKind::default() };
+        Stats { pool_size: limit, limit, kinds: vec![kind], ..Stats::default() }
+    }
+
+    #[test]
+    fn an_adaptive_pool_is_given_no_size_that_it_finds_itself() {
+        let computing = adaptive(Behavior::Computes, 8, Constraint::Cores, 30);
+        assert_eq!(
+            period(512, 5_000.0, 10.0, 0.0).adaptive_advice(&computing).to_string(),
+            "Adaptive: the pool runs up to 8 jobs at once, under a ceiling of 512; \
+             \"job\" computes, and the cores limit it to 8 at once (30 held back)."
+        );
+        for (max, stats) in [
+            (16, adaptive(Behavior::Blocks, 15, Constraint::Service, 900)),
+            (16, adaptive(Behavior::Blocks, 16, Constraint::Ceiling, 0)),
+            (512, Stats { pool_size: 20, ..adaptive(Behavior::Blocks, 512, Constraint::Ceiling, 1) }),
+        ] {
+            let advice = period(max, 50_000.0, 0.0, 100.0).adaptive_advice(&stats);
+            assert_eq!((advice.suggests_size, advice.suggested_max), (false, max), "{advice}");
+        }
+    }
+
+    #[test]
+    fn a_ceiling_that_holds_jobs_back_is_raised_as_far_as_the_cores_can_feed() {
+        let stats = adaptive(Behavior::Blocks, 10, Constraint::Ceiling, 5);
+        let advice = period(10, 399.0, 0.0, 100.0).adaptive_advice(&stats);
+        assert!(advice.to_string().starts_with("Suggested max: 50. Ceiling too low"), "{advice}");
+        assert_eq!(period(10, 5_000.0, 5.0, 15.0).adaptive_advice(&stats).suggested_max, 32);
     }
 
     #[test]

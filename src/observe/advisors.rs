@@ -19,6 +19,7 @@ struct Entry {
     advisor: Advisor,
     advice: Option<Advice>,
     advised_at: Instant,
+    is_adaptive: bool,
 }
 
 /// Asks for new advice at every call, and keeps the old until there is some.
@@ -38,8 +39,10 @@ impl Advisors {
     pub(crate) fn latest(&mut self, pools: &[Pool]) -> Vec<Option<Advice>> {
         let mut known = std::mem::replace(&mut self.pools, HashMap::with_capacity(pools.len()));
         let advise = |pool: &Pool| {
-            let new = || Entry { advisor: Advisor::new(pool), advice: None, advised_at: Instant::now() };
-            let mut entry = known.remove(pool.name()).unwrap_or_else(new);
+            let is_adaptive = pool.settings().is_adaptive();
+            let new = || Entry { advisor: Advisor::new(pool), advice: None, advised_at: Instant::now(), is_adaptive };
+            // Advice for a pool of fixed size is wrong for an adaptive one, and the other way round.
+            let mut entry = known.remove(pool.name()).filter(|old| old.is_adaptive == is_adaptive).unwrap_or_else(new);
             if entry.advised_at.elapsed() >= self.interval
                 && let Some(advice) = entry.advisor.advise(pool)
             {

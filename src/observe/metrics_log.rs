@@ -3,6 +3,7 @@
 use tokio::time::{Instant, sleep_until};
 
 use super::advisors::Advisors;
+use super::kinds;
 use crate::config::{CollectType, LiveConfig};
 use crate::{Pool, Registry};
 
@@ -42,12 +43,16 @@ pub async fn log_metrics(registry: Registry, live: LiveConfig) {
 fn log_pool(application: Option<&str>, pool: &Pool, advice: Option<super::Advice>) {
     let (stats, settings) = (pool.stats(), pool.settings());
     let top_site = pool.call_sites().into_iter().next();
+    let kinds: Vec<_> = stats.kinds.iter().map(kinds::describe).collect();
     tracing::info!(
         target: "corepool::metrics",
         application,
         pool = pool.name(),
         core = settings.get_core(),
         max = settings.get_max(),
+        adaptive = settings.is_adaptive(),
+        limit = stats.limit,
+        kinds = (!kinds.is_empty()).then(|| tracing::field::display(kinds.join("; "))),
         queue_capacity = settings.get_queue().capacity(),
         oldest_wait = ?stats.oldest_wait,
         top_site = top_site.as_ref().and_then(|site| site.location).map(tracing::field::display),

@@ -1,6 +1,6 @@
 //! What a pool is doing, and what to change.
 //!
-//! - An [`Advisor`] suggests a size from what the jobs really do.
+//! - An [`Advisor`] explains an adaptive pool's limit, and suggests a size for any other.
 //! - `Metrics` serves Prometheus, with the feature `prometheus`.
 //! - `alarms` reports what is wrong, with the feature `alarms`.
 //! - `log_metrics` writes a periodic log line, with the feature `config`.
@@ -12,6 +12,7 @@ pub(crate) mod advisors;
 pub mod alarms;
 #[cfg(feature = "alarms")]
 pub(crate) mod identity;
+mod kinds;
 #[cfg(feature = "prometheus")]
 mod metrics;
 #[cfg(feature = "config")]

@@ -171,3 +171,20 @@ async fn no_change_is_made_that_cannot_be_recorded_and_none_is_recorded_that_fai
     editor.edit(A, &[(MAX, "5")]).await.assert(503, "settings cannot be written");
     editor.get("history").await.assert(200, "No changes yet");
 }
+
+#[tokio::test]
+async fn an_adaptive_pool_stays_so_through_edits_unless_the_review_says_otherwise() {
+    let app = App::with(&settings(&format!("{POOLS}    - thread-pool-id: c\n")), Registry::new(), |it, _| it).await;
+    let (editor, pool, page) = (app.client("ed").await, app.registry.pool("c").unwrap(), "edit?service=shop&pool=c");
+    editor.get("pool?service=shop&pool=c").await.assert(200, &format!("Busy threads 0 / {} ", pool.limit()));
+    editor.edit(page, &[("max-wait", "2s")]).await.assert(303, "");
+    app.live.reload().await.unwrap();
+    assert!(pool.settings().is_adaptive() && pool.settings().get_max_wait().is_some());
+
+    let form = editor.get(page).await.form();
+    let review = editor.submit(&page.replace("edit", "review"), &form, &[(MAX, "9")]).await;
+    review.assert(200, "these changes make the pool's size fixed");
+    editor.submit(page, &form, &[(MAX, "9"), ("adaptive", "true")]).await.assert(303, "");
+    max_becomes(&app.registry, "c", 9).await;
+    assert!(pool.settings().is_adaptive());
+}

@@ -243,3 +243,23 @@ async fn the_command_says_what_its_settings_lack() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_adaptive_pool_shows_its_limit_and_its_advice_keeps_it_adaptive() {
+    let mut snapshot: Value = serde_json::from_str(SNAPSHOT).unwrap();
+    let mut capped = snapshot["pools"][0].take();
+    capped["levels"]["limit"] = json!(3);
+    let mut free = capped.clone();
+    (free["target"], free["levels"]["max"]) = (json!({ "pool": "free" }), json!(512));
+    free["advice"] = json!({ "max": 512, "reason": "Adaptive: all is well.", "only_explains": true });
+    snapshot["pools"] = json!([capped, free]);
+    let text = snapshot.to_string();
+    let address = serve(Router::new().fallback(async move || text)).await;
+    let service = format!("{{name: shop, settings-file: shop.yaml, instances: 'http://{address}'}}");
+    let fleet = Fleet::start(&format!("    services: {service}\n")).await;
+
+    let page = fleet.editor.until("pool?service=shop&pool=free", "Saturated 3 / 3").await;
+    assert!(page.words().contains("Adaptive: all is well.") && !page.words().contains("Suggested max"));
+    let page = fleet.editor.get("pool?service=shop&pool=mail").await;
+    assert!(page.text.contains("maximum-pool-size=6&amp;adaptive=true"), "{}", page.text);
+}

@@ -35,7 +35,7 @@ fn a_new_pool_has_every_series_at_zero() {
     let metrics = metrics_of(&pool);
     let before = metrics.to_string();
     let set: Vec<_> = samples(&before).filter(|(_, value)| *value != 0.0).map(|(_, value)| value).collect();
-    assert_eq!(set, [1.0, 2.0, 5.0, 7.0, 7.0], "running, core, max, capacity and room in\n{before}");
+    assert_eq!(set, [1.0, 2.0, 5.0, 5.0, 7.0, 7.0], "running, core, max, limit, capacity and room in\n{before}");
 
     pool.supply_async(|| ()).join().unwrap();
     let after = metrics.to_string();

@@ -98,7 +98,14 @@ async fn the_log_line_follows_the_monitor_section() {
     tokio::spawn(log_metrics(app.registry.clone(), app.live.clone()));
     assert_eq!(lines_within(35).await, 3);
     let line = &lines(r#"pool="db""#)[0];
-    for part in ["corepool::metrics", "1 completed", r#"application="shop""#, file!(), r#"top_name="report""#] {
+    for part in [
+        "corepool::metrics",
+        "1 completed",
+        r#"application="shop""#,
+        file!(),
+        r#"top_name="report""#,
+        "adaptive=true limit=",
+    ] {
         assert!(line.contains(part), "{part} is not in {line}");
     }
     assert_eq!(lines("web requests").len(), 3);

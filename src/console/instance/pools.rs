@@ -28,6 +28,7 @@ pub(super) fn read(pool: &Pool, is_governed: bool, advice: Option<observe::Advic
             active: stats.active as u64,
             threads: stats.pool_size as u64,
             max: settings.get_max() as u64,
+            limit: settings.is_adaptive().then_some(stats.limit as u64),
             queued: (stats.queued + stats.waiting) as u64,
             capacity: settings.get_queue().capacity().map(|jobs| jobs as u64),
         },
@@ -44,7 +45,11 @@ pub(super) fn read(pool: &Pool, is_governed: bool, advice: Option<observe::Advic
         constraints: is_governed.then(|| constraints(&settings)),
         sites: sites.iter().take(MOST_SITES).map(site).collect(),
         jobs: jobs.iter().take(MOST_JOBS).map(job).collect(),
-        advice: advice.map(|advice| Advice { max: advice.suggested_max as u64, reason: advice.reason }),
+        advice: advice.map(|advice| Advice {
+            max: advice.suggested_max as u64,
+            only_explains: !advice.suggests_size,
+            reason: advice.reason,
+        }),
     }
 }
 
@@ -57,6 +62,7 @@ pub(super) fn read_limit(limit: &RequestLimit, is_governed: bool) -> PoolState {
             active: stats.in_flight as u64,
             threads: 0,
             max: settings.get_max_in_flight() as u64,
+            limit: None,
             queued: stats.waiting as u64,
             capacity: Some(settings.get_max_waiting() as u64),
         },
@@ -81,10 +87,14 @@ fn by_key(settings: &impl Keys) -> BTreeMap<String, String> {
 /// A size that was never set follows the other size, and so contradicts nothing. `Settings` does not say which sizes
 /// were set, so this moves the other size and sees whether this one stays.
 fn constraints(settings: &Settings) -> BTreeMap<String, String> {
+    let has_max = settings.clone().core(settings.get_max() + 1).get_max() == settings.get_max();
     let mut keys = by_key(settings);
     keys.retain(|key, _| match key.as_str() {
         "core-pool-size" => settings.clone().max(1).get_core() > 1,
-        "maximum-pool-size" => settings.clone().core(settings.get_max() + 1).get_max() == settings.get_max(),
+        "maximum-pool-size" => has_max,
+        // This key is listed only where it does not simply follow from having a maximum.
+        "adaptive" if settings.is_adaptive() => settings.clone().max(1).is_adaptive(),
+        "adaptive" => !has_max,
         "rejected-handler" => *settings.get_rejection() == Rejection::DiscardOldest,
         "priority" => settings.get_queue().is_by_priority(),
         _ => false,

@@ -21,7 +21,7 @@ const QUEUE: Chart = ("Queue", "count", &[["queued", "queued", "main"], ["capaci
 const REJECTIONS: Chart =
     ("Rejections", "rate", &[["rejected", "rejected", "bad"], ["timed-out", "timed out", "warn"]]);
 const OF_A_POOL: &[Chart] = &[
-    ("Threads", "count", &[["active", "busy", "main"], ["threads", "started", "second"], ["max", "max", "limit"]]),
+    ("Threads", "count", &[["active", "busy", "main"], ["threads", "started", "second"], ["limit", "limit", "limit"]]),
     QUEUE,
     REJECTIONS,
     ("Throughput", "rate", &[["completed", "done", "main"], ["failed", "failed", "bad"]]),

@@ -147,6 +147,7 @@ fn page(
                 div #review data-review aria-live="polite" {
                     @if changes.is_empty() { p.muted { "None yet. An empty field returns to its default." } }
                     @else { (differences(&changes)) }
+                    @for warning in verdict.iter().flatten() { (notice(Tone::Warn, html! { span { (prose(&warning.to_string())) } })) }
                     @if let Err(refusal) = verdict { (explain(refusal)) }
                     @else if !changes.is_empty() { p.muted { "This is valid. Once you save it, " (plural(service.instances.len(), "instance")) " will follow." } }
                 }

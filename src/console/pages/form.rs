@@ -36,7 +36,8 @@ const POLICIES: &[&str] = &["AbortPolicy", "CallerRunsPolicy", "DiscardPolicy", 
 
 const THREADS: &[Field] = &[
     text("core-pool-size", "Core size", "Threads that stay when idle."),
-    text("maximum-pool-size", "Maximum size", "The most threads."),
+    text("maximum-pool-size", "Maximum size", "The most threads. It fixes the size, unless Adaptive is true."),
+    flag("adaptive", "Adaptive", "Finds how many jobs to run at once, up to the maximum."),
     text("keep-alive-time", "Keep-alive", "How long a surplus thread idles, as in 60s."),
     flag("allow-core-thread-time-out", "Core threads time out", "Whether idle core threads exit too."),
     flag("prestart", "Prestart", "Starts the core threads ahead of need."),

@@ -113,7 +113,7 @@ pub(super) fn load_cells(load: Option<&Load>) -> Markup {
     let label = |column: usize| LOAD_HEADINGS[column].trim_start_matches('>');
     html! {
         @if let Some(load) = load {
-            td.level data-label=(label(0)) { (gauge(load.levels.active, Some(load.levels.max))) }
+            td.level data-label=(label(0)) { (gauge(load.levels.active, Some(load.levels.limit_in_force()))) }
             td.level data-label=(label(1)) { (gauge(load.levels.queued, load.levels.capacity)) }
             td.number data-label=(label(2)) { (amount(load.completed)) }
             td.number.alert[load.rejected > 0.0] data-label=(label(3)) { (amount(load.rejected)) }

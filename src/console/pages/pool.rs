@@ -58,7 +58,7 @@ fn figures(load: &Load, target: &Target) -> Markup {
     let (levels, is_web) = (load.levels, *target == Target::Web);
     html! {
         dl.figures.card {
-            div { dt { (if is_web { "In flight" } else { "Busy threads" }) } dd { (count(levels.active)) span.muted { " / " span #max { (count(levels.max)) } } } }
+            div { dt { (if is_web { "In flight" } else { "Busy threads" }) } dd { (count(levels.active)) span.muted { " / " span #max { (count(levels.limit_in_force())) } } } }
             div { dt { "Queued" } dd { (count(levels.queued)) span.muted { " / " (limit(levels.capacity)) } } }
             div { dt { "Done" } dd { (amount(load.completed)) span.muted { " /s" } } }
             div { dt { "Rejected" } dd.alert[load.rejected > 0.0] { span #rejected { (amount(load.rejected)) } span.muted { " /s" } } }
@@ -73,13 +73,21 @@ fn figures(load: &Load, target: &Target) -> Markup {
 /// Shows the advice of the instance that needs the most threads, since all instances share their settings.
 fn advice(service: &ServiceView, pool: &PoolView, may_edit: bool) -> Markup {
     let advised = pool.live().filter_map(|member| Some((member, member.state().advice.as_ref()?)));
-    let Some((member, advice)) = advised.max_by_key(|(_, advice)| advice.max) else { return html! {} };
-    let is_short = advice.max > member.state().levels.max;
-    let form = pool_link("edit", &service.id, &pool.target, &[("maximum-pool-size", &advice.max.to_string())]);
+    let Some((member, advice)) = advised.max_by_key(|(_, advice)| (!advice.only_explains, advice.max)) else {
+        return html! {};
+    };
+    let (levels, max) = (member.state().levels, advice.max.to_string());
+    let is_short = !advice.only_explains && advice.max > levels.max;
+    let mut change = vec![("maximum-pool-size", max.as_str())];
+    // A maximum alone would make an adaptive pool's size fixed.
+    change.extend(levels.limit.map(|_| ("adaptive", "true")));
+    let form = pool_link("edit", &service.id, &pool.target, &change);
     html! {
         div #advice .notice.(if is_short { "hint" } else { "plain" }) {
             span {
-                strong { "Suggested max: " (advice.max) @if pool.members.len() > 1 { " on each instance" } ". " }
+                @if !advice.only_explains {
+                    strong { "Suggested max: " (advice.max) @if pool.members.len() > 1 { " on each instance" } ". " }
+                }
                 (advice.reason)
             }
             @if may_edit && is_short { a.button href=(form) { "Review this change" } }

@@ -55,6 +55,7 @@ impl Load {
                 active: level(|it| it.active),
                 threads: level(|it| it.threads),
                 max: level(|it| it.max),
+                limit: Some(level(Levels::limit_in_force)),
                 queued: level(|it| it.queued),
                 capacity: parts.clone().try_fold(0, |sum: u64, it| Some(sum.saturating_add(it.levels.capacity?))),
             },
@@ -68,14 +69,14 @@ impl Load {
     }
 
     pub(super) fn health(&self, state: &PoolState, is_behind: bool) -> Health {
-        let Levels { active, max, queued, capacity, .. } = self.levels;
+        let Levels { active, queued, capacity, .. } = self.levels;
         let is_nearly_full = capacity.is_some_and(|capacity| queued as f64 >= capacity as f64 * 0.8);
         let findings = [
             (Health::ShutDown, state.is_shut_down),
             (Health::Stalled, state.oldest_wait_ms >= STALLED_AFTER_MS && self.completed == 0.0),
             (Health::Rejecting, self.rejected > 0.0),
             (Health::TimingOut, self.timed_out > 0.0),
-            (Health::Saturated, queued > 0 && (active >= max || is_nearly_full)),
+            (Health::Saturated, queued > 0 && (active >= self.levels.limit_in_force() || is_nearly_full)),
             (Health::Behind, is_behind),
             (Health::Healthy, active > 0 || self.completed > 0.0),
         ];

@@ -20,10 +20,11 @@ pub(in crate::console) struct Point {
 }
 
 impl Point {
-    pub(in crate::console) const LINES: [&str; 15] = [
+    pub(in crate::console) const LINES: [&str; 16] = [
         "active",
         "threads",
         "max",
+        "limit",
         "queued",
         "capacity",
         "completed",
@@ -42,13 +43,14 @@ impl Point {
     fn now(load: Option<&Load>) -> Self {
         let values = load.map(|Load { levels, completed, failed, rejected, timed_out, wait, run }| {
             let [active, threads, max, queued] = [levels.active, levels.threads, levels.max, levels.queued];
+            let limit = levels.limit_in_force() as f64;
             let capacity = levels.capacity.map_or(f64::NAN, |jobs| jobs as f64);
             let spread = |times: &Latency| [0.5, 0.95, 0.99].map(|q| times.quantile(q).unwrap_or(f64::NAN));
             let ([w50, w95, w99], [r50, r95, r99]) = (spread(wait), spread(run));
             let [active, threads, max, queued] = [active, threads, max, queued].map(|level| level as f64);
             [
-                active, threads, max, queued, capacity, *completed, *failed, *rejected, *timed_out, w50, w95, w99, r50,
-                r95, r99,
+                active, threads, max, limit, queued, capacity, *completed, *failed, *rejected, *timed_out, w50, w95,
+                w99, r50, r95, r99,
             ]
         });
         Self {

@@ -31,7 +31,7 @@ impl BacklogProbe {
         let finished = status.next_id.saturating_sub(status.depth);
         let reading = Reading {
             queued: Level { peak: count(status.depth + status.dead), limit: count(self.monitor.max_jobs()), at: now },
-            busy: Level { peak: 0, limit: 0, at: now },
+            busy: Level::none(now),
             rejections: 0,
             longest_wait: status.age,
             longest_run: Duration::ZERO,

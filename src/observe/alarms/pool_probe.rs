@@ -10,10 +10,12 @@ use super::{Condition, Notice, Subject};
 use crate::config::{AlarmConfig, Difference};
 use crate::observe::advice::turned_away;
 use crate::observe::{Advice, Advisor};
-use crate::{CallSite, Histogram, Pool, RunningJob, Settings, Stats};
+use crate::{CallSite, Histogram, Peak, Pool, RunningJob, Settings, Stats};
 
 /// How long advice still holds while there is too little work to give any that is newer.
 const ADVICE_LIFE: Duration = Duration::from_secs(60);
+/// An adaptive pool holds jobs back briefly as a matter of course. It counts as too busy once one has waited this long.
+const LONG_HOLD: Duration = Duration::from_secs(1);
 
 /// What the last check saw of a pool.
 pub(super) struct PoolProbe {
@@ -74,11 +76,20 @@ impl PoolProbe {
         let longest_ended = longest_between(&before.run_time, &stats.run_time);
         let oldest_job = oldest_job.filter(|job| job.running_for >= longest_ended);
         let longest_served_wait = longest_between(&before.wait_time, &stats.wait_time);
+        let longest_wait = stats.oldest_wait.max(longest_served_wait).max(peaks.longest_unserved_wait);
+        let busy = match settings.is_adaptive() {
+            false => Level { peak: peaks.busy.value, limit: max, at: peaks.busy.at },
+            true if longest_wait >= LONG_HOLD || stats.kinds.iter().any(|kind| kind.is_overloaded) => {
+                adaptive_activity(peaks.busy, &before, stats, now)
+            }
+            // An adaptive pool's limit follows its load, so being at the limit is no fault by itself.
+            true => Level::none(now),
+        };
         let reading = Reading {
             queued: Level { peak: peaks.queued.value, limit: capacity, at: peaks.queued.at },
-            busy: Level { peak: peaks.busy.value, limit: max, at: peaks.busy.at },
+            busy,
             rejections,
-            longest_wait: stats.oldest_wait.max(longest_served_wait).max(peaks.longest_unserved_wait),
+            longest_wait,
             longest_run: oldest_job.as_ref().map_or(longest_ended, |job| job.running_for),
             stalled_for: self.stall.read(has_demand, stats.completed, now),
         };
@@ -99,6 +110,18 @@ impl PoolProbe {
         }
         (alarms, changes)
     }
+}
+
+/// How full an adaptive pool was: the fullest of the pool as a whole and each kind of job that it holds back.
+///
+/// A computing kind can be at its own limit while a blocking kind keeps the pool's limit high.
+fn adaptive_activity(busy: Peak, before: &Stats, after: &Stats, now: Instant) -> Level {
+    // The limit moves between checks, and was at least the peak when that was reached.
+    let limit = before.limit.max(after.limit).max(busy.value);
+    let whole = Level { peak: busy.value, limit, at: busy.at };
+    let held_back = after.kinds.iter().filter(|kind| kind.queued > 0);
+    let kinds = held_back.map(|kind| Level { peak: kind.running, limit: kind.limit.max(kind.running), at: now });
+    kinds.fold(whole, |fullest, kind| if kind.percent() > fullest.percent() { kind } else { fullest })
 }
 
 /// A lower bound of the longest time that was recorded between two readings of a histogram. It is exact

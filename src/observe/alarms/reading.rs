@@ -23,6 +23,17 @@ pub(super) struct Level {
     pub(super) at: Instant,
 }
 
+impl Level {
+    /// A level that raises no alarm.
+    pub(super) fn none(at: Instant) -> Self {
+        Self { peak: 0, limit: 0, at }
+    }
+
+    pub(super) fn percent(&self) -> f64 {
+        100.0 * self.peak as f64 / self.limit.max(1) as f64
+    }
+}
+
 impl Reading {
     /// An alarm for each threshold that is reached.
     pub(super) fn alarms(&self, subject: &Subject, rules: &AlarmConfig) -> Vec<(Condition, Notice)> {
@@ -34,11 +45,11 @@ impl Reading {
             alarms.push((condition, Notice { at, value: Some(value), threshold: Some(threshold), ..draft }));
         };
 
-        for (condition, &Level { peak, limit, at }, threshold) in [
+        for (condition, level @ &Level { peak, limit, at }, threshold) in [
             (Condition::QueueFill, &self.queued, rules.queue_threshold),
             (Condition::Activity, &self.busy, rules.active_threshold),
         ] {
-            let percent = 100.0 * peak as f64 / limit as f64;
+            let percent = level.percent();
             if peak > 0 && limit > 0 && percent >= f64::from(threshold) {
                 let what = match condition {
                     Condition::QueueFill => format!("The queue held {peak} of {limit} {job}s"),

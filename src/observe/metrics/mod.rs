@@ -2,6 +2,7 @@
 
 #[cfg(feature = "backlog")]
 mod backlogs;
+mod kinds;
 mod pools;
 #[cfg(feature = "config")]
 mod reloads;
@@ -124,8 +125,10 @@ impl Collector for Metrics {
         backlogs::encode(&mut encoder, &self.backlogs)?;
         let pools = self.registry.pools();
         let advice = self.advisors.lock().latest(&pools);
-        pools::encode(&mut encoder, &pools, &advice)?;
-        sites::encode(&mut encoder, &pools)
+        let readings: Vec<_> = pools.iter().map(pools::Reading::of).collect();
+        pools::encode(&mut encoder, &readings, &advice)?;
+        kinds::encode(&mut encoder, &readings)?;
+        sites::encode(&mut encoder, &readings)
     }
 }
 

@@ -7,18 +7,27 @@ use prometheus_client::encoding::DescriptorEncoder;
 
 use super::table::Table;
 use crate::observe::Advice;
-use crate::{Pool, RunState, Settings, Stats};
+use crate::{CallSite, Pool, RunState, Settings, Stats};
 
-struct Reading {
-    stats: Stats,
+/// All that one scrape reads from a pool.
+pub(super) struct Reading<'a> {
+    pub(super) name: &'a str,
+    pub(super) stats: Stats,
+    pub(super) sites: Vec<CallSite>,
     settings: Settings,
     longest_run: Duration,
 }
 
-impl Reading {
-    fn of(pool: &Pool) -> Self {
+impl<'a> Reading<'a> {
+    pub(super) fn of(pool: &'a Pool) -> Self {
         let longest_run = pool.running_jobs().first().map(|job| job.running_for).unwrap_or_default();
-        Self { stats: pool.stats(), settings: pool.settings(), longest_run }
+        Self {
+            name: pool.name(),
+            stats: pool.stats(),
+            sites: pool.call_sites(),
+            settings: pool.settings(),
+            longest_run,
+        }
     }
 
     fn capacity(&self) -> Option<usize> {
@@ -42,30 +51,38 @@ impl Reading {
     }
 }
 
-pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, pools: &[Pool], advice: &[Option<Advice>]) -> fmt::Result {
-    let mut table = Table::new(encoder, pools.iter().map(|pool| (vec![("pool", pool.name())], Reading::of(pool))));
+pub(super) fn encode(
+    encoder: &mut DescriptorEncoder<'_>,
+    pools: &[Reading<'_>],
+    advice: &[Option<Advice>],
+) -> fmt::Result {
+    let mut table = Table::new(encoder, pools.iter().map(|pool| (vec![("pool", pool.name)], pool)));
     encode_threads(&mut table)?;
     encode_queue(&mut table)?;
     encode_jobs(&mut table)?;
 
-    let advised = pools.iter().zip(advice).filter_map(|(pool, it)| Some((vec![("pool", pool.name())], it.as_ref()?)));
+    let advised = pools.iter().zip(advice).filter_map(|(pool, advice)| {
+        Some((vec![("pool", pool.name)], advice.as_ref().filter(|advice| advice.suggests_size)?))
+    });
     Table::new(encoder, advised).gauge("suggested_max_threads", "The latest advice.", |it| it.suggested_max)
 }
 
-fn encode_threads(table: &mut Table<'_, '_, Reading>) -> fmt::Result {
+fn encode_threads(table: &mut Table<'_, '_, &Reading<'_>>) -> fmt::Result {
     table.gauge("running", "1 until the pool is shut down.", |it| it.stats.state == RunState::Running)?;
     table.gauge("core_threads", "Workers that stay when idle.", |it| it.settings.get_core())?;
     table.gauge("max_threads", "The most workers allowed.", |it| it.settings.get_max())?;
+    table.gauge("adaptive", "1 if the pool finds its own limit.", |it| it.settings.is_adaptive())?;
+    table.gauge("limit_threads", "How many jobs the pool would run at once.", |it| it.stats.limit)?;
     table.gauge("threads", "Workers, busy or idle.", |it| it.stats.pool_size)?;
     table.gauge("active_threads", "Workers inside a job.", |it| it.stats.active)?;
     table.gauge("largest_threads", "The most workers that there have been.", |it| it.stats.largest_pool_size)?;
     table.counter("threads_refused", "Threads that the OS refused.", |it| it.stats.threads_refused)
 }
 
-fn encode_queue(table: &mut Table<'_, '_, Reading>) -> fmt::Result {
-    let remaining = |it: &Reading| it.capacity().map(|capacity| capacity.saturating_sub(it.stats.queued));
+fn encode_queue(table: &mut Table<'_, '_, &Reading<'_>>) -> fmt::Result {
+    let remaining = |it: &&Reading<'_>| it.capacity().map(|capacity| capacity.saturating_sub(it.stats.queued));
     table.gauge("queued_jobs", "Jobs in the queue.", |it| it.stats.queued)?;
-    table.gauge("queue_capacity_jobs", "The queue's bound, or +Inf.", Reading::capacity)?;
+    table.gauge("queue_capacity_jobs", "The queue's bound, or +Inf.", |it| it.capacity())?;
     table.gauge("queue_remaining_jobs", "Room left in the queue, or +Inf.", remaining)?;
     table.gauge("waiting_jobs", "Jobs that CallerRuns has put in line for room.", |it| it.stats.waiting)?;
     table.gauge("waiting_submitters", "Calls of submit that wait for room.", |it| it.stats.waiting_submitters)?;
@@ -73,10 +90,10 @@ fn encode_queue(table: &mut Table<'_, '_, Reading>) -> fmt::Result {
     table.gauge("oldest_wait_seconds", "The age of the oldest job not yet started.", |it| it.stats.oldest_wait)
 }
 
-fn encode_jobs(table: &mut Table<'_, '_, Reading>) -> fmt::Result {
-    let usage = |it: &Reading| it.stats.usage.unwrap_or_default();
+fn encode_jobs(table: &mut Table<'_, '_, &Reading<'_>>) -> fmt::Result {
+    let usage = |it: &Reading<'_>| it.stats.usage.unwrap_or_default();
     table.counter("jobs_submitted", "Jobs offered to the pool.", |it| it.stats.submitted)?;
-    table.outcomes("jobs_ended", "Jobs that have ended, by how.", Reading::outcomes)?;
+    table.outcomes("jobs_ended", "Jobs that have ended, by how.", |it| it.outcomes())?;
     table.counter("jobs_panicked", "Jobs that ran and panicked.", |it| it.stats.panicked)?;
     table.counter("jobs_failed", "Jobs that ran and returned their own error.", |it| it.stats.failed)?;
     table.gauge("longest_run_seconds", "How long the oldest running job has run.", |it| it.longest_run)?;

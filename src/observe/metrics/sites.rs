@@ -3,23 +3,29 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
+use std::panic::Location;
 
 use prometheus_client::encoding::DescriptorEncoder;
 
+use super::pools::Reading;
 use super::table::Table;
-use crate::{CallSite, Pool};
+use crate::CallSite;
 
-pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, pools: &[Pool]) -> fmt::Result {
+pub(super) fn site_label(location: Option<&Location<'_>>) -> String {
+    location.map_or_else(|| "other".to_owned(), ToString::to_string)
+}
+
+pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, pools: &[Reading<'_>]) -> fmt::Result {
     // Prometheus cannot tell an empty name from none, so such sites share a series.
-    let mut series = BTreeMap::<_, Vec<CallSite>>::new();
+    let mut series = BTreeMap::<_, Vec<&CallSite>>::new();
     for pool in pools {
-        for mut site in pool.call_sites() {
-            let location = site.location.map_or_else(|| "other".to_owned(), ToString::to_string);
-            series.entry((pool.name(), location, site.name.take().unwrap_or_default())).or_default().push(site);
+        for site in &pool.sites {
+            let labels = (pool.name, site_label(site.location), site.name.as_deref().unwrap_or_default());
+            series.entry(labels).or_default().push(site);
         }
     }
     let rows = series.iter().map(|((pool, location, name), sites)| {
-        (vec![("pool", *pool), ("site", location.as_str()), ("name", name.as_str())], sites.as_slice())
+        (vec![("pool", *pool), ("site", location.as_str()), ("name", *name)], sites.as_slice())
     });
 
     let mut table = Table::new(encoder, rows);
@@ -32,6 +38,6 @@ pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, pools: &[Pool]) -> fmt
     table.counter("site_run_seconds", "The run time of the completed jobs.", total(|site| site.run_time))
 }
 
-fn total<V: Sum>(read: fn(&CallSite) -> V) -> impl Fn(&&[CallSite]) -> V {
-    move |sites| sites.iter().map(read).sum()
+fn total<V: Sum>(read: fn(&CallSite) -> V) -> impl Fn(&&[&CallSite]) -> V {
+    move |sites| sites.iter().copied().map(read).sum()
 }

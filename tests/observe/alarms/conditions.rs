@@ -211,6 +211,29 @@ fn the_past_and_disabled_pools_raise_nothing_but_a_pool_added_later_does() {
 }
 
 #[test]
+fn an_adaptive_pool_at_its_limit_is_too_busy_only_once_jobs_wait() {
+    let pool = Pool::builder("test").max(3).adaptive().build().unwrap();
+    let alarms = watching(&pool).start().unwrap();
+    tune(&alarms, "test", |_| ());
+    let gate = occupy(&pool, 3);
+    pool.execute(gate.waiter()).unwrap();
+    let notices = check(&alarms);
+    assert!(notices.is_empty() || pool.stats().oldest_wait >= ms(1000), "{notices:?}");
+
+    stats_when(&pool, |stats| stats.oldest_wait >= ms(1000));
+    assert_eq!(alarm(&alarms, Condition::Activity).unwrap().summary, "3 of 3 workers were busy: 100% (threshold 80%).");
+}
+
+#[test]
+fn a_size_that_ends_a_pools_adapting_is_reported_as_that() {
+    let pool = Pool::builder("test").core(1).build().unwrap();
+    let alarms = watching(&pool).start().unwrap();
+    pool.reconfigure(|settings| settings.max(8)).unwrap();
+    let change = find(&check(&alarms), Kind::Change).unwrap();
+    assert!(change.to_string().ends_with(" → 8\nadaptive: true → false"), "{change}");
+}
+
+#[test]
 fn changes_from_code_are_reported_and_add_up_in_the_quiet_period() {
     let pool = Pool::builder("test").core(1).max(10).build().unwrap();
     let alarms = watching(&pool).start().unwrap();
