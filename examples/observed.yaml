@@ -7,8 +7,8 @@ corepool:
       core-pool-size: 2
       maximum-pool-size: 2
       queue-capacity: 40
+    # With no maximum it finds its own size. The log says what it found.
     - thread-pool-id: images
-      maximum-pool-size: 4
   web:
     maximum-pool-size: 64
   monitor:

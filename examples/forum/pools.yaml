@@ -2,12 +2,12 @@
 corepool:
   application: forum
   executors:
+    # Each worker has a connection, so this pool has a size.
     - thread-pool-id: database
       maximum-pool-size: 8
       queue-capacity: 1000
-    # Each hash takes a core and 19 MiB.
+    # Each hash takes a core and 19 MiB. With no size, the pool runs about one for each core.
     - thread-pool-id: passwords
-      maximum-pool-size: 2
       queue-capacity: 32
     # A batch is meant to fill its pool.
     - thread-pool-id: archive

@@ -15,7 +15,7 @@ use std::time::Duration;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::{Json, Router, routing::get};
-use corepool::{Error, Pool, Queue, Stage, all_of};
+use corepool::{Error, Pool, Stage, all_of};
 use serde::{Deserialize, Serialize};
 use shop::Shop;
 use tokio::net::TcpListener;
@@ -83,7 +83,8 @@ impl App {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let pool = Pool::builder("product-page").core(6).max(9).queue(Queue::handoff()).build()?;
+    // The pool has no size. It sees that these calls block, and starts a thread for each.
+    let pool = Pool::builder("product-page").build()?;
     let shop = Arc::new(Shop::create()?);
 
     let routes = Router::new()

@@ -8,9 +8,8 @@ corepool:
       maximum-pool-size: 4 # sized for an ordinary day
       queue-capacity: 20
 
+    # With no maximum it finds its own size.
     - thread-pool-id: product-page
-      core-pool-size: 4
-      maximum-pool-size: 32
       queue-capacity: 200
       max-wait: 1s
 
