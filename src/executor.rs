@@ -1,12 +1,13 @@
 //! A seam for swapping the executor behind `dyn`.
 
+use std::any::TypeId;
 use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
 use crate::combinators::completed;
-use crate::pool::{Draft, JobBuilder, Pool};
+use crate::pool::{JobBuilder, JobSpec, Pool};
 use crate::task::{ErasedValue, Error, Task};
 use crate::unwind;
 
@@ -79,13 +80,16 @@ impl dyn ExecutorService + '_ {
 /// A job with its type erased, as an [`ExecutorService`] receives it.
 pub struct Callable {
     closure: Box<dyn FnOnce() -> ErasedValue + Send>,
-    draft: Draft,
+    spec: JobSpec,
 }
 
 impl Callable {
     #[track_caller]
-    fn new<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> Self {
-        Self { closure: Box::new(|| ErasedValue::new(f())), draft: Draft::new() }
+    fn new<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(f: F) -> Self {
+        let mut spec = JobSpec::new();
+        // An adaptive pool can then tell closures apart although they come from one line.
+        spec.options.closure = Some(TypeId::of::<F>());
+        Self { closure: Box::new(|| ErasedValue::new(f())), spec }
     }
 
     /// Runs the job on this thread.
@@ -100,18 +104,18 @@ impl Callable {
 
 impl fmt::Debug for Callable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Callable({})", self.draft.site)
+        write!(f, "Callable({})", self.spec.site)
     }
 }
 
 #[async_trait]
 impl ExecutorService for Pool {
     fn spawn(&self, job: Callable) -> Task<ErasedValue> {
-        JobBuilder { pool: self, draft: job.draft }.supply_async(job.closure)
+        JobBuilder { pool: self, spec: job.spec }.supply_async(job.closure)
     }
 
     async fn spawn_when_ready(&self, job: Callable) -> Result<Task<ErasedValue>, Error> {
-        Ok(JobBuilder { pool: self, draft: job.draft }.submit(job.closure).await?)
+        Ok(JobBuilder { pool: self, spec: job.spec }.submit(job.closure).await?)
     }
 
     fn shutdown(&self) {

@@ -51,6 +51,7 @@ mod executor;
 mod http;
 mod id;
 pub mod observe;
+mod policy;
 mod pool;
 mod registry;
 mod rt;
@@ -68,10 +69,10 @@ pub use combinators::{
     UniformInputs, all_of, all_settled, any_of, as_completed, completed, first_success, promise,
 };
 pub use executor::{Callable, ExecutorService, InlineExecutor};
+pub use policy::{Behavior, Constraint};
 pub use pool::{
-    Behavior, Builder, CallSite, Constraint, Histogram, JobBuilder, JobKind, Peak, Peaks, Pool, Queue, Refused,
-    RejectedJob, Rejection, RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats,
-    Usage,
+    Builder, CallSite, Histogram, JobBuilder, JobKind, Peak, PeakWatcher, Peaks, Pool, Queue, Refused, RejectedJob,
+    Rejection, RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, Usage,
 };
 pub use registry::{Registry, RegistryError};
 #[cfg(corepool_loom)]

@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use super::chain::{self, Chain};
 use super::{Role, SharedTask, all_settled};
-use crate::pool::{Draft, Pool};
+use crate::pool::{JobSpec, Pool};
 use crate::task::{Error, Plain, Stage, Task};
 use crate::unwind;
 
@@ -14,8 +14,8 @@ struct Venue(Option<Pool>);
 impl Venue {
     async fn run<T: Send + 'static>(self, chain: &Chain, f: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
         let Some(pool) = self.0 else { return unwind::catch(f).map_err(Error::Panicked) };
-        let draft = Draft { deadline: chain.cell().deadline(), site: chain.cell().site(), ..Draft::new() };
-        let task = pool.shared().supply_as_async_code(draft, Plain(f));
+        let spec = JobSpec { deadline: chain.cell().deadline(), site: chain.cell().site(), ..JobSpec::new() };
+        let task = pool.shared().supply_as_async_code(spec, Plain(f));
         drop(pool);
         chain.follow(task).await
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{AllSettled, AnyOf, Timeout, all_settled, first_success};
 use crate::clock::{self, Nanos};
-use crate::pool::{Draft, JobBuilder, Pool, submitters};
+use crate::pool::{JobBuilder, JobSpec, Pool, submitters};
 use crate::task::{Fallible, Task};
 
 impl JobBuilder<'_> {
@@ -14,8 +14,8 @@ impl JobBuilder<'_> {
         T: Send + 'static,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        let draft = Draft { deadline: self.draft.deadline.min(deadline), ..self.draft };
-        jobs.into_iter().map(|f| self.pool.shared().supply(draft.clone(), Fallible(f))).collect()
+        let spec = JobSpec { deadline: self.spec.deadline.min(deadline), ..self.spec };
+        jobs.into_iter().map(|f| self.pool.shared().supply(spec.clone(), Fallible(f))).collect()
     }
 }
 
@@ -53,7 +53,7 @@ submitters! {
         T: Send + 'static,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     ] {
-        let deadline = job.draft.deadline.min(clock::after(timeout));
+        let deadline = job.spec.deadline.min(clock::after(timeout));
         Timeout::new(first_success(job.start_all(jobs, deadline)), deadline, None)
     }
 }

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use pin_project::pin_project;
 
-use crate::pool::{Draft, JobBuilder, Pool, submitters};
+use crate::pool::{JobBuilder, JobSpec, Pool, submitters};
 use crate::task::{Error, JobRef, Kind, Plain, Task};
 
 /// The default window has this many items for each job that the pool would run at once.
@@ -70,7 +70,7 @@ impl<I: Iterator> Stream for Ready<I> {
 /// The jobs in flight, oldest first.
 struct Window<F, T> {
     pool: Pool,
-    draft: Draft,
+    spec: JobSpec,
     f: Arc<F>,
     size: usize,
     /// How many more items start before `size` follows the pool's limit again, or `None` if the user chose the
@@ -86,10 +86,10 @@ struct Window<F, T> {
 impl<F, T: Send + 'static> Window<F, T> {
     fn new(job: JobBuilder<'_>, f: F) -> Self {
         let (size, resize_in) = (SMALLEST_DEFAULT, Some(0));
-        let (pool, draft) = (job.pool.clone(), job.draft);
+        let (pool, spec) = (job.pool.clone(), job.spec);
         Self {
             pool,
-            draft,
+            spec,
             f: Arc::new(f),
             size,
             resize_in,
@@ -114,7 +114,7 @@ impl<F, T: Send + 'static> Window<F, T> {
                     let Poll::Ready(item) = next() else { return };
                     let Some(item) = item else { return self.is_exhausted = true };
                     let f = self.f.clone();
-                    self.draft.clone().build(Plain(move || f(item)), Kind::Awaited, self.pool.shared().origin())
+                    self.spec.clone().build(Plain(move || f(item)), Kind::Awaited, self.pool.shared().origin())
                 }
             };
             match self.pool.shared().enter_in_turn(&job) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Draft, Pool, Queue};
+use super::{JobSpec, Pool, Queue};
 use crate::sync::global;
 use crate::task::{JobRef, Kind, Origin, Plain};
 
@@ -32,7 +32,7 @@ pub(super) fn run_for(job: &JobRef, chore: impl FnOnce() + Send + 'static) {
 
 /// Queues `chore` on an internal pool and returns its job, or runs it here if no thread can be had.
 pub(crate) fn run_on<F: FnOnce() + Send + 'static>(pool: &Pool, origin: Arc<Origin>, chore: F) -> Option<JobRef> {
-    let job = Draft::new().build(Plain(chore), Kind::Detached, origin);
+    let job = JobSpec::new().build(Plain(chore), Kind::Detached, origin);
     if pool.shared().offer(&job).is_ok() {
         return Some(job);
     }

@@ -1,181 +1,35 @@
 //! The pool. `docs/concurrency.md` explains how its parts work together.
+//!
+//! Each module imports only from those below it in this table, and its own page says what it may touch.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `api` | The calls that users make |
+//! | `driver` | The threads, the timers, and everything that runs users' code |
+//! | `state` | The pool's lock, and the changes that span the modules below |
+//! | `waking` | Who is woken, and when |
+//! | `admission` | Whether there is room for a job |
+//! | `scheduling` | The jobs that have not started, and which goes next |
+//! | `workers` | What each worker is doing |
+//! | `statistics` | Counters, histograms and call sites |
+//! | `settings`, `lifecycle` | What users chose; whether the pool is running |
 
 mod admission;
-mod alarm;
-mod builder;
+mod api;
 pub(crate) mod chores;
-mod ctl;
-mod delivery;
-mod growth;
-mod histogram;
-mod hooks;
-mod inline;
-mod intake;
-mod job_builder;
-mod meter;
-mod pace;
-mod peaks;
-mod queue;
-mod rejection;
-mod roster;
-mod run;
+mod driver;
+mod lifecycle;
+mod scheduling;
 mod settings;
-mod shared;
-mod shutdown;
-mod sites;
 mod state;
-mod stats;
-mod submit;
-mod triage;
-mod waiting;
-mod wake;
-mod worker;
+mod statistics;
+mod waking;
+mod workers;
 
-use std::fmt;
-use std::sync::Arc;
-
-use crate::unwind;
-
-pub use builder::Builder;
-pub use ctl::RunState;
-pub use histogram::Histogram;
-pub use job_builder::JobBuilder;
-pub use peaks::{Peak, Peaks};
-pub use rejection::{Refused, RejectedJob, Rejection, RejectionHandler};
-pub use settings::{Queue, Settings, SettingsError};
-pub use shutdown::ShutdownReport;
-pub use sites::{CallSite, RunningJob};
-pub use stats::{Behavior, Constraint, JobKind, Stats, Usage};
-
-pub(crate) use shared::Shared;
-pub(crate) use shutdown::Booking;
-use state::Limits;
-pub(crate) use {job_builder::submitters, submit::Draft};
-
-/// A bounded, observable pool of threads for blocking work.
-///
-/// Clones are handles to one pool, and dropping the last is [`shutdown`](Pool::shutdown). A pool
-/// belongs to no runtime: it can live in a `static` and serve any number of them.
-///
-/// ```
-/// use std::sync::LazyLock;
-/// use corepool::Pool;
-///
-/// static DISK: LazyLock<Pool> = LazyLock::new(|| Pool::builder("disk").max(16).build().unwrap());
-///
-/// # #[tokio::main] async fn main() -> Result<(), corepool::Error> {
-/// let manifest = DISK.try_supply_async(|| std::fs::read_to_string("Cargo.toml")).await?;
-/// assert!(manifest.contains("[package]"));
-/// # Ok(()) }
-/// ```
-#[derive(Clone)]
-pub struct Pool(Arc<Handle>);
-
-/// Counts the users' handles apart from the workers' references.
-struct Handle(Arc<Shared>);
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.0.shutdown();
-    }
-}
-
-impl Pool {
-    /// Describes a pool. The name alone gives a sensible one: see [`Settings`] for the defaults.
-    pub fn builder(name: impl Into<String>) -> Builder {
-        Builder::new(name.into())
-    }
-
-    fn new(shared: Arc<Shared>) -> Self {
-        Self(Arc::new(Handle(shared)))
-    }
-
-    #[inline]
-    pub(crate) fn shared(&self) -> &Shared {
-        &self.0.0
-    }
-
-    /// The name that it was built with.
-    pub fn name(&self) -> &str {
-        &self.shared().name
-    }
-
-    /// The settings in force.
-    pub fn settings(&self) -> Settings {
-        self.shared().state.lock().settings.clone()
-    }
-
-    /// Changes any of the settings at once, or none of them. It works after shutdown too.
-    ///
-    /// No job is lost. A queue that is cut below its length keeps its jobs and takes no more until
-    /// it fits. Workers above a lowered `max` exit when their job ends. Calls take turns, so `change`
-    /// must not itself call `reconfigure` on this pool.
-    ///
-    /// ```
-    /// # use corepool::{Pool, Queue};
-    /// let pool = Pool::builder("docs").core(2).max(4).build()?;
-    /// pool.reconfigure(|s| s.core(10).max(20).queue(Queue::bounded(500).eager()))?;
-    ///
-    /// let error = pool.reconfigure(|s| s.max(5)).unwrap_err();
-    /// assert_eq!(error.to_string(), "invalid `core`: 10 is above `max`, which is 5");
-    /// assert_eq!(pool.settings().get_max(), 20);
-    /// # Ok::<(), corepool::SettingsError>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// Names the first setting that is out of range or contradicts another.
-    pub fn reconfigure(&self, change: impl FnOnce(Settings) -> Settings) -> Result<(), SettingsError> {
-        let turn = self.shared().reconfiguring.lock();
-        let settings = change(self.settings());
-        if let Err(error) = settings.validate() {
-            drop(turn);
-            unwind::dispose(settings);
-            return Err(error);
-        }
-        settings.warn_if_max_is_unused(self.name());
-        let replaced = self.shared().update(|pool| {
-            // The next caller now waits for the pool's lock. Wakers and destructors may be that caller.
-            drop(turn);
-            let (order, free) = (settings.get_queue().order, pool.free());
-            if order != pool.settings.get_queue().order {
-                pool.queue.reorder(order, free);
-            }
-            if std::mem::replace(&mut pool.limits, Limits::of(&settings)) != pool.limits {
-                pool.wake_all();
-            }
-            pool.refusal = None;
-            pool.budget_is_timed = false;
-            std::mem::replace(&mut pool.settings, settings)
-        });
-        unwind::dispose(replaced);
-        Ok(())
-    }
-
-    /// Starts one core worker ahead of need. Returns false if none is missing, or after shutdown.
-    pub fn prestart_core_thread(&self) -> bool {
-        self.shared().prestart()
-    }
-
-    /// Starts all the missing core workers, and returns how many that was.
-    pub fn prestart_all_core_threads(&self) -> usize {
-        // Bounded, because workers with a short keep-alive may exit as fast as they start.
-        (0..self.settings().get_core()).take_while(|_| self.prestart_core_thread()).count()
-    }
-
-    #[cfg(corepool_loom)]
-    pub(crate) fn assume_tiny_jobs(&self) {
-        self.shared().update(|pool| pool.pace.assume_tiny_jobs());
-    }
-}
-
-impl fmt::Debug for Pool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ctl = self.shared().ctl.load();
-        f.debug_struct("Pool")
-            .field("name", &self.name())
-            .field("state", &ctl.state())
-            .field("pool_size", &ctl.workers())
-            .finish_non_exhaustive()
-    }
-}
+pub(crate) use api::submitters;
+pub use api::{Builder, JobBuilder, PeakWatcher, Pool, ShutdownReport};
+pub(crate) use driver::{JobSpec, Shared};
+pub use lifecycle::RunState;
+pub use settings::{Queue, Refused, RejectedJob, Rejection, RejectionHandler, Settings, SettingsError};
+pub(crate) use state::Booking;
+pub use statistics::{CallSite, Histogram, JobKind, Peak, Peaks, RunningJob, Stats, Usage};

@@ -22,7 +22,7 @@ pub(crate) mod timer;
 mod usage;
 
 pub(crate) use callbacks::Callbacks;
-pub(crate) use usage::{ThreadUsage, thread_usage, time_waited_for_cores};
+pub(crate) use usage::{OsThread, ThreadUsage, thread_usage, time_waited_for_cores};
 
 #[cfg(corepool_loom)]
 pub(crate) use model::{Host, RuntimeId, cores, current_runtime, spawn_thread, spawn_worker};

@@ -1,4 +1,4 @@
-//! What the OS says about the calling thread. Only Linux is asked.
+//! What the OS says about a thread. Only Linux is asked.
 
 use crate::clock::Nanos;
 
@@ -11,47 +11,90 @@ pub(crate) struct ThreadUsage {
 }
 
 #[cfg(all(target_os = "linux", not(corepool_loom)))]
-pub(crate) use linux::{thread_usage, time_waited_for_cores};
+pub(crate) use linux::{OsThread, thread_usage, time_waited_for_cores};
+#[cfg(not(all(target_os = "linux", not(corepool_loom))))]
+pub(crate) use silent::{OsThread, thread_usage, time_waited_for_cores};
 
 #[cfg(all(target_os = "linux", not(corepool_loom)))]
 mod linux {
+    use std::fs;
     use std::sync::LazyLock;
     use std::time::Duration;
 
     use nix::sys::resource::{UsageWho, getrusage};
-    use nix::sys::time::TimeValLike;
+    use nix::time::ClockId;
+    use nix::unistd::{Pid, gettid};
 
     use super::{Nanos, ThreadUsage};
+    use crate::clock;
+
+    /// A thread of this process, as the OS knows it.
+    #[derive(Clone, Copy)]
+    pub(crate) struct OsThread(Pid);
+
+    impl OsThread {
+        pub(crate) fn current() -> Self {
+            Self(gettid())
+        }
+
+        /// Whether it is on a core or waiting for one, and not asleep. This takes microseconds to read.
+        pub(crate) fn is_computing(self) -> Option<bool> {
+            let stat = fs::read(format!("/proc/self/task/{}/stat", self.0)).ok()?;
+            // The state follows the thread's name, which is in brackets and may hold any bytes.
+            let name_end = stat.iter().rposition(|byte| *byte == b')')?;
+            Some(*stat.get(name_end + 2)? == b'R')
+        }
+    }
 
     pub(crate) fn thread_usage() -> Option<ThreadUsage> {
         // Some sandboxes count no sleeps, and there every blocked job would pass for preempted.
         static COUNTS_SLEEPS: LazyLock<bool> = LazyLock::new(|| {
             (0..8).any(|_| {
-                std::thread::sleep(Duration::from_micros(20));
-                read().is_some_and(|usage| usage.sleeps > 0)
+                let has_slept = read().is_some_and(|usage| usage.sleeps > 0);
+                if !has_slept {
+                    std::thread::sleep(Duration::from_micros(20));
+                }
+                has_slept
             })
         });
         COUNTS_SLEEPS.then(read).flatten()
     }
 
     fn read() -> Option<ThreadUsage> {
-        let usage = getrusage(UsageWho::RUSAGE_THREAD).ok()?;
-        let cpu = (usage.user_time() + usage.system_time()).num_nanoseconds();
-        Some(ThreadUsage { cpu: cpu as Nanos, sleeps: usage.voluntary_context_switches() as u64 })
+        // The CPU time that comes with the count of sleeps may be a scheduler tick old.
+        let cpu = clock::nanos(ClockId::CLOCK_THREAD_CPUTIME_ID.now().ok()?.into());
+        Some(ThreadUsage { cpu, sleeps: getrusage(UsageWho::RUSAGE_THREAD).ok()?.voluntary_context_switches() as u64 })
     }
 
-    /// All the time that it has been ready to run with no core to run on. It takes microseconds to read.
+    /// All the time that the calling thread has been ready to run with no core to run on. This takes
+    /// microseconds to read.
     pub(crate) fn time_waited_for_cores() -> Option<Nanos> {
-        std::fs::read_to_string("/proc/thread-self/schedstat").ok()?.split(' ').nth(1)?.parse().ok()
+        fs::read_to_string("/proc/thread-self/schedstat").ok()?.split(' ').nth(1)?.parse().ok()
     }
 }
 
 #[cfg(not(all(target_os = "linux", not(corepool_loom))))]
-pub(crate) fn thread_usage() -> Option<ThreadUsage> {
-    None
-}
+mod silent {
+    use super::{Nanos, ThreadUsage};
 
-#[cfg(not(all(target_os = "linux", not(corepool_loom))))]
-pub(crate) fn time_waited_for_cores() -> Option<Nanos> {
-    None
+    #[derive(Clone, Copy)]
+    pub(crate) struct OsThread;
+
+    impl OsThread {
+        pub(crate) fn current() -> Self {
+            Self
+        }
+
+        pub(crate) fn is_computing(self) -> Option<bool> {
+            None
+        }
+    }
+
+    pub(crate) fn thread_usage() -> Option<ThreadUsage> {
+        None
+    }
+
+    pub(crate) fn time_waited_for_cores() -> Option<Nanos> {
+        None
+    }
 }

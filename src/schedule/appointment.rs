@@ -14,7 +14,7 @@ use tracing::Span;
 use super::due::Due;
 use crate::clock::{self, NEVER, Nanos};
 use crate::combinators::chain::Chain;
-use crate::pool::{Booking, Draft, Shared};
+use crate::pool::{Booking, JobSpec, Shared};
 use crate::rt::Host;
 use crate::rt::timer::{self, Key};
 use crate::sync::Mutex;
@@ -25,7 +25,7 @@ pub(super) type Action<T> = Arc<dyn Fn() -> Result<T, Error> + Send + Sync>;
 /// What a schedule runs, and on what terms.
 pub(super) struct Terms<T> {
     pub(super) pool: Arc<Shared>,
-    pub(super) draft: Draft,
+    pub(super) spec: JobSpec,
     pub(super) action: Action<T>,
     pub(super) outlives_shutdown: bool,
     pub(super) repeats: bool,
@@ -36,7 +36,7 @@ pub(super) struct Appointment<T>(Arc<Inner<T>>);
 
 struct Inner<T> {
     pool: Arc<Shared>,
-    draft: Draft,
+    spec: JobSpec,
     chain: Chain,
     host: Option<Arc<Host>>,
     span: Span,
@@ -68,8 +68,8 @@ enum Phase<T> {
 impl<T: Send + 'static> Appointment<T> {
     /// If the pool is shut down, the first `next_run` says so.
     pub(super) fn new(terms: Terms<T>, chain: &Chain, due: Due) -> Self {
-        let Terms { pool, mut draft, action, outlives_shutdown, repeats } = terms;
-        draft.options.known_as = Some(JobInfo(chain.cell().clone()).id());
+        let Terms { pool, mut spec, action, outlives_shutdown, repeats } = terms;
+        spec.options.known_as = Some(JobInfo(chain.cell().clone()).id());
         let (phase, action) = (Phase::Between, Some(action));
         let state = Mutex::new(State {
             phase,
@@ -81,7 +81,7 @@ impl<T: Send + 'static> Appointment<T> {
             is_stopped: false,
         });
         let (host, span, chain) = (pool.origin().host.clone(), Span::current(), chain.clone());
-        let inner = Arc::new(Inner { pool, draft, chain, host, span, outlives_shutdown, repeats, state });
+        let inner = Arc::new(Inner { pool, spec, chain, host, span, outlives_shutdown, repeats, state });
         if !inner.pool.book(inner.id(), inner.clone()) {
             inner.state.lock().is_ending = true;
         }
@@ -178,7 +178,7 @@ impl<T: Send + 'static> Wake for Inner<T> {
         let host = self.host.clone().filter(|host| host.is_alive()).or_else(|| Host::fallback().ok());
         let inner = self.clone();
         let run = Fallible(move || inner.run());
-        let job = self.draft.clone().build(run, Kind::Awaited, self.pool.origin_on(host));
+        let job = self.spec.clone().build(run, Kind::Awaited, self.pool.origin_on(host));
         self.pool.force(&job);
         let run = Task::new(job);
         self.chain.link(&run);

@@ -37,14 +37,14 @@ impl JobBuilder<'_> {
         U: Send + 'static,
         F: Future<Output = Result<U, Error>> + Send + 'static,
     {
-        let (pool, draft) = (self.pool.shared().arc(), self.draft.clone());
-        let terms = Terms { pool, draft, action, outlives_shutdown, repeats };
+        let (pool, spec) = (self.pool.shared().arc(), self.spec.clone());
+        let terms = Terms { pool, spec, action, outlives_shutdown, repeats };
         // The stage outlives the caller's runtime, and must not hold up its drop.
         let origin = Role::Relay.pool().shared().origin_on(Host::fallback().ok());
-        let task = chain::start(Role::Relay, origin, self.draft.options, self.draft.site, |chain| {
+        let task = chain::start(Role::Relay, origin, self.spec.options, self.spec.site, |chain| {
             body(Appointment::new(terms, &chain, due))
         });
-        task.job().into_iter().for_each(|cell| cell.limit(self.draft.deadline));
+        task.job().into_iter().for_each(|cell| cell.limit(self.spec.deadline));
         task
     }
 }
@@ -113,7 +113,7 @@ submitters! {
             Ok(due) => due,
             Err(error) => return completed(Err(error)),
         };
-        let (pool, site, f) = (job.pool.shared().arc(), job.draft.site, Mutex::new(f));
+        let (pool, site, f) = (job.pool.shared().arc(), job.spec.site, Mutex::new(f));
         let action = Arc::new(move || f.lock()().map_err(Error::failed));
         job.book(due, plan.outlives_shutdown, true, action, async move |appointment| loop {
             match appointment.next_run().await? {

@@ -83,6 +83,7 @@ impl<W: Work, X: Extras> Job<Cell<W, X>> {
             submitted: clock::stamp(),
             origin,
             site,
+            tag: 0.into(),
         };
         Arc::new(Self { header, body: Cell { slot: Mutex::new(Slot { content, waker: None }), extras } })
     }

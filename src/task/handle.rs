@@ -76,12 +76,7 @@ impl<T: 'static> Task<T> {
     fn take(&mut self, state: Snapshot, poller: &mut Poller<'_>) -> Result<T, Error> {
         let job = self.job.take().expect("checked by the caller");
         if state.due().is_some() {
-            look::note_success(job.submitted());
-        }
-        if state.is_courier()
-            && let Some(pool) = job.origin().owner()
-        {
-            pool.deliver_held();
+            look::note_success();
         }
         let result = match state.aborted() {
             None => take_as(&job).unwrap_or_else(|| take_erased(&job)),

@@ -1,5 +1,6 @@
 //! What identifies a job.
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
@@ -16,14 +17,20 @@ pub(crate) struct Options {
     pub(crate) key: Option<u64>,
     /// For one run of a schedule, the schedule's id.
     pub(crate) known_as: Option<JobId>,
+    /// The type of the user's closure, if the job's own closure hides it.
+    pub(crate) closure: Option<TypeId>,
 }
 
 impl Options {
-    pub(crate) const NONE: Self = Self { name: None, priority: 0, key: None, known_as: None };
+    pub(crate) const NONE: Self = Self { name: None, priority: 0, key: None, known_as: None, closure: None };
 
     #[inline]
     pub(crate) fn is_none(&self) -> bool {
-        self.name.is_none() && self.priority == 0 && self.key.is_none() && self.known_as.is_none()
+        self.name.is_none()
+            && self.priority == 0
+            && self.key.is_none()
+            && self.known_as.is_none()
+            && self.closure.is_none()
     }
 }
 

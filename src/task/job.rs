@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Waker;
 
 use smallvec::SmallVec;
@@ -29,6 +30,8 @@ pub(crate) struct Header {
     pub(super) submitted: Nanos,
     pub(super) origin: Arc<Origin>,
     pub(super) site: Site,
+    /// It orders nothing, so loom need not see it.
+    pub(super) tag: AtomicU32,
 }
 
 /// A cell with its types erased. Typed values cross as `&mut Option<_>` behind `Any`.
@@ -88,7 +91,7 @@ impl Job {
     }
 
     pub(crate) fn work_type(&self) -> TypeId {
-        self.body.work_type()
+        self.options().closure.unwrap_or_else(|| self.body.work_type())
     }
 
     /// Rule 1. Returns where the job was, or `None` if someone else has it.
@@ -97,9 +100,29 @@ impl Job {
         self.header.state.claim()
     }
 
-    /// Claims a ticket, and records that it has its slot.
-    pub(crate) fn grant(&self) {
+    /// Claims a ticket, and ends it with its slot. Like `finish`, it returns whether `deliver` must follow.
+    #[must_use]
+    pub(crate) fn grant(&self) -> bool {
         self.header.state.grant();
+        self.body.store_value(&self.header, &mut Some(()));
+        self.finish(false)
+    }
+
+    /// A number that is its pool's to use, under that pool's lock. It starts at zero.
+    #[inline]
+    pub(crate) fn tag(&self) -> u32 {
+        self.header.tag.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn set_tag(&self, tag: u32) {
+        self.header.tag.store(tag, Relaxed);
+    }
+
+    /// Why a claimed job must not start, if there is a reason in the job itself.
+    #[inline]
+    pub(crate) fn veto(&self, now: Nanos) -> Option<Abort> {
+        self.state().aborted().or(self.is_late(now).then_some(Abort::TimedOut))
     }
 
     /// Restarts the wait time of a job that has been with its caller until now.
@@ -186,12 +209,6 @@ impl Job {
         woken.is_some()
     }
 
-    /// Like `deliver`, and asks the waiter to deliver the pool's other results.
-    pub(crate) fn deliver_as_courier(&self) -> bool {
-        self.header.state.mark_courier();
-        self.deliver()
-    }
-
     /// `finish` and `deliver` in one. Returns whether the stored result won.
     pub(crate) fn publish(&self, is_error: bool) -> bool {
         if self.finish(is_error) {
@@ -221,7 +238,6 @@ impl Job {
 
     /// Like `fail`, but runs no user code here: the job is resolved at once, and the pool's callback
     /// threads wake its waiter and drop its closure. Call it with no lock held.
-    #[allow(dead_code)]
     pub(crate) fn fail_in_background(self: &Arc<Self>, error: Error) {
         if error == Error::TimedOut && self.is_late(clock::now()) {
             self.mark_missed_deadline();

@@ -19,7 +19,7 @@ pub(crate) enum Due {
 }
 
 /// How long after its submission a result is still waited for awake.
-pub(crate) const PATIENCE: Nanos = 30 * MICROSECOND;
+const PATIENCE: Nanos = 30 * MICROSECOND;
 /// A job is retried for in more than one round only while it is this young.
 const LAST_ROUND: Nanos = MILLISECOND;
 /// A tiny job that has not finished by now is held up.
@@ -41,8 +41,6 @@ struct History {
     newest: Cell<Nanos>,
     /// The same, over all rounds.
     newest_ever: Cell<Nanos>,
-    /// How much later than the last job that was taken.
-    slack: Cell<u16>,
     to_skip: Cell<u32>,
     penalty: Cell<u32>,
 }
@@ -53,7 +51,6 @@ std::thread_local! {
             last_task: Cell::new(0),
             newest: Cell::new(0),
             newest_ever: Cell::new(0),
-            slack: Cell::new(0),
             to_skip: Cell::new(0),
             penalty: Cell::new(0),
         }
@@ -97,19 +94,10 @@ pub(super) fn wait(
     })
 }
 
-/// The result of a job that was due, and was submitted at `submitted`, came without a sleep.
+/// The result of a job that was due came without a sleep.
 #[inline]
-pub(super) fn note_success(submitted: Nanos) {
-    HISTORY.with(|history| {
-        history.penalty.set(history.penalty.get() / 2);
-        history.slack.set(history.newest.get().saturating_sub(submitted).try_into().unwrap_or(u16::MAX));
-    });
-}
-
-/// For how many nanoseconds this thread has lately run other tasks before one came back for its result.
-#[inline]
-pub(crate) fn slack() -> u16 {
-    HISTORY.with(|history| history.slack.get())
+pub(super) fn note_success() {
+    HISTORY.with(|history| history.penalty.set(history.penalty.get() / 2));
 }
 
 #[cfg(test)]

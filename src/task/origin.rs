@@ -17,8 +17,6 @@ pub(crate) trait Owner: Send + Sync {
     fn set_alarm(&self, at: Nanos);
     /// The calling thread is about to block on `job`: runs it there, if it should.
     fn help(&self, job: &JobRef) -> Help;
-    /// Wakes the waiters of the results that the pool is holding back.
-    fn deliver_held(&self);
     /// Whether running jobs have been asked to stop.
     fn is_stopping(&self) -> bool;
     /// The threads that wake the waiters and drop the closures of the pool's failed jobs.

@@ -27,14 +27,12 @@ const DUE_SOON: u64 = 1 << 9;
 const CANCEL_ON_DROP: u64 = 1 << 10;
 /// A ticket's slot has been reserved. Set with `CLAIMED`.
 const GRANTED: u64 = 1 << 11;
-/// Its waiter was woken on behalf of a batch, and should wake the rest.
-const COURIER: u64 = 1 << 12;
 /// A stage is waiting for it, and may submit more jobs when it ends.
-const STAGED: u64 = 1 << 13;
+const STAGED: u64 = 1 << 12;
 /// Its runtime's guard stays until it is delivered.
-const HOLDS_GUARD: u64 = 1 << 14;
+const HOLDS_GUARD: u64 = 1 << 13;
 /// Its stored `TimedOut` is its deadline's doing: that had passed, or could not have been met.
-const MISSED_DEADLINE: u64 = 1 << 15;
+const MISSED_DEADLINE: u64 = 1 << 14;
 
 const PLACE_SHIFT: u32 = 16;
 const KIND_SHIFT: u32 = 18;
@@ -43,14 +41,12 @@ const ID_SHIFT: u32 = 20;
 /// Where an unclaimed job waits. It changes only under its pool's lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
-    /// In arrival order, in the intake or the queue.
-    Fifo,
-    /// In priority order.
-    Ranked,
+    /// Among the jobs that need only their turn and a worker.
+    Queue,
     /// Behind an earlier job with its key.
-    Held,
+    BehindKey,
     /// Outside the queue, waiting for room.
-    Line,
+    Waiting,
 }
 
 /// What a cell stands for. It never changes.
@@ -177,10 +173,6 @@ impl State {
         self.set(MISSED_DEADLINE);
     }
 
-    pub(super) fn mark_courier(&self) {
-        self.set(COURIER);
-    }
-
     pub(super) fn mark_cancel_on_drop(&self) {
         self.set(CANCEL_ON_DROP);
     }
@@ -199,7 +191,11 @@ impl Snapshot {
     /// `None` once the job is claimed.
     #[inline]
     pub(crate) fn place(self) -> Option<Place> {
-        let place = [Place::Fifo, Place::Ranked, Place::Held, Place::Line][(self.0 >> PLACE_SHIFT & 3) as usize];
+        let place = match self.0 >> PLACE_SHIFT & 3 {
+            0 => Place::Queue,
+            1 => Place::BehindKey,
+            _ => Place::Waiting,
+        };
         (self.0 & CLAIMED == 0).then_some(place)
     }
 
@@ -254,11 +250,6 @@ impl Snapshot {
     /// A wait budget, or the job's own error, can also say `TimedOut`, and that does not count.
     pub(crate) fn has_missed_deadline(self) -> bool {
         self.0 & (TIMED_OUT | MISSED_DEADLINE) != 0
-    }
-
-    #[inline]
-    pub(super) fn is_courier(self) -> bool {
-        self.0 & COURIER != 0
     }
 
     #[inline]

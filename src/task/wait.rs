@@ -121,7 +121,7 @@ impl Helper {
             walk_upstream(job, Reach::Help, |job| {
                 let state = job.state();
                 // A thread that is not a worker only ever runs a job that is waiting for room.
-                if state.place().is_some_and(|place| is_job || place == super::Place::Line) {
+                if state.place().is_some_and(|place| is_job || place == super::Place::Waiting) {
                     self.candidates.push(job.clone());
                 }
                 state.kind() == Kind::Promised && !state.is_resolved() && stages.insert(state.id())

@@ -1,0 +1,98 @@
+//! The decisions: how many jobs run, which goes next, and which is given up.
+//!
+//! Every type here takes events and a time, and holds no lock, clock or thread. A pool carries the
+//! decisions out, and `simulation` drives the same types in virtual time.
+//!
+//! | Type | Decides |
+//! |---|---|
+//! | [`Scheduler`] | On an adaptive pool, which kind of job may start one now |
+//! | `CpuShare` | How much of a core a kind's job takes |
+//! | `ServiceLimit` | How many callers the service behind a kind can use |
+//! | `Discipline` | Whether a kind's oldest or newest job goes first |
+//! | [`PriorityQueue`] | The order of jobs that have priorities |
+//! | [`Shedder`] | On every pool, which jobs are given up before their deadline |
+
+mod cpu_share;
+mod discipline;
+mod job_list;
+mod kind;
+mod priority;
+mod scheduler;
+mod service_limit;
+mod shedding;
+#[cfg(test)]
+mod simulation;
+mod window;
+
+pub(crate) use job_list::JobList;
+pub(crate) use kind::Activity;
+pub use kind::{Behavior, Constraint};
+pub(crate) use priority::{Order, PriorityQueue};
+pub(crate) use scheduler::{KindReport, Machine, Scheduler};
+pub(crate) use shedding::Shedder;
+
+use crate::clock::{MILLISECOND, Nanos};
+
+/// Whatever has been learnt and then not used for this long is forgotten.
+pub(crate) const MEMORY: Nanos = 10_000 * MILLISECOND;
+
+/// What the policy reads from a job.
+pub(crate) trait Job: Clone {
+    /// False once it has been taken out of the queue, as by a cancellation.
+    fn is_waiting(&self) -> bool;
+    fn submitted(&self) -> Nanos;
+    /// It is `NEVER` if there is none, and may move earlier while the job waits.
+    fn deadline(&self) -> Nanos;
+    fn priority(&self) -> i32;
+
+    /// All the time that it was given.
+    fn budget(&self) -> Nanos {
+        self.deadline().saturating_sub(self.submitted())
+    }
+}
+
+/// Numbers a kind of job. The caller decides which jobs are alike, and keeps the numbers small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct KindId(pub(crate) usize);
+
+/// The jobs that wait for the same workers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backlog {
+    pub(crate) jobs: usize,
+    /// The usual time between two starts.
+    pub(crate) gap: Nanos,
+}
+
+impl Backlog {
+    /// How long a job that came now would wait, if they all ran first.
+    fn drain_time(self) -> Nanos {
+        self.gap.saturating_mul(self.jobs as u64)
+    }
+}
+
+/// A moving average of run times, in which the latest few dozen count most.
+#[derive(Clone, Copy, Debug, Default)]
+struct MeanRun {
+    mean: Nanos,
+    samples: u64,
+}
+
+impl MeanRun {
+    const SPAN: u64 = 32;
+
+    #[inline]
+    fn record(&mut self, run_time: Nanos) {
+        if self.samples < Self::SPAN {
+            self.samples += 1;
+            self.mean = (self.mean * (self.samples - 1) + run_time) / self.samples;
+        } else {
+            self.mean = (self.mean * (Self::SPAN - 1) + run_time) / Self::SPAN;
+        }
+    }
+
+    /// Zero until a job has finished.
+    #[inline]
+    fn get(self) -> Nanos {
+        self.mean
+    }
+}

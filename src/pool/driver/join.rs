@@ -1,0 +1,67 @@
+//! Running a job on a thread that would otherwise only wait for it.
+
+use super::{Shared, worker};
+use crate::pool::state::{Assignment, Caller, Loan};
+use crate::task::{self, Help, JobRef, Outcome, Place};
+use crate::{clock, rt};
+
+/// The stack that each job inside another is allowed. The pool's own frames take 3 KiB in a debug build.
+const STACK_PER_LEVEL: usize = 8 << 10;
+/// What Rust gives a thread.
+const USUAL_STACK: usize = 2 << 20;
+
+/// Whether this thread could run one more job.
+pub(super) fn caller() -> Caller {
+    // Jobs that join jobs recurse where their author sees no recursion, and an overflow would end the process.
+    if task::inline_depth() >= worker::stack_size().unwrap_or(USUAL_STACK) / STACK_PER_LEVEL {
+        Caller::TooDeep
+    } else if worker::is_worker() || task::in_job() || rt::current_runtime().is_none() {
+        Caller::Plain
+    } else {
+        Caller::Async
+    }
+}
+
+impl Shared {
+    /// Runs a job that is already counted as run on its caller.
+    pub(super) fn run_on_caller(&self, job: &JobRef) {
+        if let Some(outcome) = task::run_here(job).filter(|outcome| *outcome != Outcome::Returned) {
+            self.update(|pool| pool.ran_on_caller(outcome));
+        }
+    }
+
+    /// This thread is about to block on `wanted`. It runs that job, or the one ahead of it, if it should.
+    pub(super) fn help(&self, wanted: &JobRef) -> Help {
+        let worker = worker::id_in(self);
+        if worker.is_none() && wanted.state().place() != Some(Place::Waiting) {
+            return Help::NotNeeded;
+        }
+        let is_too_deep = caller() == Caller::TooDeep;
+        match self.update(|pool| pool.lend_job(wanted, worker, is_too_deep)) {
+            Loan::Leave(help) => return help,
+            Loan::RunAsCaller => {
+                take_own_timer(wanted);
+                self.run_on_caller(wanted);
+            }
+            Loan::RunAsWorker(Assignment { job, max_wait, is_shed }) => {
+                take_own_timer(&job);
+                let record = |wait_time, run_time| self.recorder.ran(&job, wait_time, run_time);
+                let ending = {
+                    let _runtime = job.origin().host.as_ref().map(|host| host.enter());
+                    task::with_inline_job(&job, || self.run(&job, (max_wait, is_shed), &mut clock::now(), record))
+                };
+                if self.update(|pool| pool.finish_nested(&job, ending)) {
+                    job.deliver();
+                }
+            }
+        }
+        Help::Given
+    }
+}
+
+/// The pool's deadline timer looks only at queued jobs and at each worker's own.
+fn take_own_timer(job: &JobRef) {
+    if job.give_own_timer() {
+        job.set_timer();
+    }
+}

@@ -1,0 +1,212 @@
+//! Carries out what the state decides. Only this module starts threads, sets timers and runs users' code,
+//! and it does so with no lock held. It reaches the pool's contents only through the calls of `state`.
+//!
+//! | File | Runs on |
+//! |---|---|
+//! | `submit`, `wait_for_room` | A caller's thread, from a closure to a job in the pool |
+//! | `worker`, `run` | A worker |
+//! | `join` | A thread that would otherwise only wait for a job |
+//! | `timers` | The pool's callback threads |
+//! | `shutdown` | Whoever ends the pool |
+
+mod join;
+mod origins;
+mod run;
+mod shutdown;
+mod submit;
+mod timers;
+mod wait_for_room;
+mod worker;
+
+use std::sync::{Arc, Weak};
+
+use tokio::sync::SetOnce;
+
+pub(crate) use submit::JobSpec;
+
+use super::lifecycle::RunState;
+use super::settings::{Hooks, Settings, SettingsError};
+use super::state::{Actions, AfterUnlock, Locked, NewWorker, State};
+use super::statistics::Recorder;
+use crate::clock::{self, Nanos};
+use crate::rt::{self, Callbacks, Host, Tenant};
+use crate::sync::Mutex;
+use crate::task::{Abort, Error, Help, JobRef, Owner, RejectReason};
+use crate::unwind;
+use timers::Timers;
+
+/// The pool itself, shared by its handles and its workers.
+pub(crate) struct Shared {
+    state: State,
+    recorder: Recorder,
+    hooks: Hooks,
+    timers: Timers,
+    callbacks: Arc<Callbacks>,
+    thread_prefix: String,
+    terminated: SetOnce<()>,
+    /// Makes `reconfigure` calls take turns, without running their closures under the pool's lock.
+    reconfiguring: Mutex<()>,
+    /// The pool itself, from `shutdown` to termination. While the OS refuses threads it may have jobs
+    /// but no handle and no worker, and its timers alone would not keep it alive.
+    draining: Mutex<Option<Arc<Self>>>,
+    me: Weak<Self>,
+}
+
+impl Shared {
+    pub(super) fn new(name: Arc<str>, thread_prefix: String, settings: Settings, hooks: Hooks) -> Arc<Self> {
+        Arc::new_cyclic(|me| Self {
+            state: State::new(name, settings),
+            recorder: Recorder::new(),
+            hooks,
+            timers: Timers::new(me),
+            callbacks: Callbacks::new(&thread_prefix),
+            thread_prefix,
+            terminated: SetOnce::new(),
+            reconfiguring: Mutex::new(()),
+            draining: Mutex::new(None),
+            me: me.clone(),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.state.name()
+    }
+
+    pub(crate) fn arc(&self) -> Arc<Self> {
+        self.me.upgrade().expect("a pool is only ever reached through its `Arc`")
+    }
+
+    pub(super) fn run_state(&self) -> RunState {
+        self.state.run_state()
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        self.state.settings()
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.state.limit(clock::now())
+    }
+
+    pub(super) fn running_jobs(&self) -> Vec<(JobRef, u64, Nanos)> {
+        self.state.running_jobs()
+    }
+
+    pub(super) fn recorder(&self) -> &Recorder {
+        &self.recorder
+    }
+
+    pub(super) fn thread_name(&self, number: u64) -> String {
+        format!("{}-{number}", self.thread_prefix)
+    }
+
+    /// Makes one change, with every submitted job in view, and then does what that leaves to be done.
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut Locked<'_>) -> R) -> R {
+        let mut actions = Actions::new();
+        let mut pool = self.state.lock(clock::now(), &mut actions);
+        let output = change(&mut pool);
+        pool.unlock();
+        if !actions.is_empty() {
+            self.perform(&mut actions);
+        }
+        output
+    }
+
+    fn perform(&self, actions: &mut Actions) {
+        // Workers go first, since a job is waiting for each. Termination comes after the last job's end.
+        actions.sort_by_key(|action| {
+            (!matches!(action, AfterUnlock::Unpark(_)), matches!(action, AfterUnlock::Terminate))
+        });
+        for action in actions.drain(..) {
+            match action {
+                AfterUnlock::Unpark(parker) => parker.unpark(),
+                AfterUnlock::StartThread(worker) => _ = self.start_thread(worker, |_| {}),
+                AfterUnlock::SetStallTimer(at) => self.set_stall_timer(at),
+                AfterUnlock::SetDeadlineTimer(at) => self.timers.set_deadline(at),
+                AfterUnlock::Record(job, why) => self.recorder.unrun(&job, why),
+                AfterUnlock::Deliver(job) => self.deliver_in_background(job),
+                AfterUnlock::DeliverWakeList => {
+                    std::iter::from_fn(|| self.state.next_to_deliver()).for_each(|job| self.deliver_in_background(job));
+                }
+                AfterUnlock::Fail(job, error) => job.fail_in_background(*error),
+                AfterUnlock::Terminate => self.terminate(),
+            }
+        }
+    }
+
+    fn deliver_in_background(&self, job: JobRef) {
+        self.callbacks.run(move || _ = job.deliver());
+    }
+
+    /// Returns whether the OS gave a thread. If not, `undo` runs under the same lock that uncounts the worker.
+    fn start_thread(&self, worker: NewWorker, undo: impl FnOnce(&mut Locked<'_>)) -> bool {
+        let (NewWorker { id, number, stack_size }, pool) = (worker, self.arc());
+        let body = move || worker::run(&pool, id, stack_size);
+        let Err(cause) = rt::spawn_worker(self.thread_name(number), stack_size, body) else { return true };
+        self.update(|pool| {
+            pool.thread_refused(id, &cause);
+            undo(pool);
+        });
+        tracing::error!(pool = self.name(), cause, "the OS refused a worker thread");
+        false
+    }
+
+    /// Starts one missing core worker. Returns whether it did.
+    pub(super) fn prestart(&self) -> bool {
+        self.update(|pool| pool.prestart()).is_some_and(|worker| self.start_thread(worker, |_| {}))
+    }
+
+    pub(crate) fn no_thread(&self, cause: &str) -> Error {
+        self.update(|pool| pool.rejection(RejectReason::NoThread(cause.into())))
+    }
+
+    pub(super) fn reconfigure(&self, change: impl FnOnce(Settings) -> Settings) -> Result<(), SettingsError> {
+        let turn = self.reconfiguring.lock();
+        let settings = change(self.settings());
+        if let Err(error) = settings.validate() {
+            drop(turn);
+            unwind::dispose(settings);
+            return Err(error);
+        }
+        settings.warn_if_max_is_unused(self.name());
+        let replaced = self.update(|pool| {
+            // The next caller now waits for the pool's lock. A hook or a destructor may be that caller.
+            drop(turn);
+            pool.reconfigure(settings)
+        });
+        unwind::dispose(replaced);
+        Ok(())
+    }
+}
+
+impl Owner for Shared {
+    fn withdraw(&self, job: &JobRef, why: Abort) -> bool {
+        self.update(|pool| pool.withdraw(job, why))
+    }
+
+    fn expire(&self, job: JobRef) {
+        super::chores::run_for(&job.clone(), move || job.abort(Abort::TimedOut));
+    }
+
+    fn set_alarm(&self, at: Nanos) {
+        self.timers.set_deadline(at);
+    }
+
+    fn help(&self, job: &JobRef) -> Help {
+        self.help(job)
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.run_state() >= RunState::Stop
+    }
+
+    fn callbacks(&self) -> Arc<Callbacks> {
+        self.callbacks.clone()
+    }
+}
+
+impl Tenant for Shared {
+    fn has_jobs_of(&self, host: &Host) -> bool {
+        !self.is_stopping() && self.update(|pool| pool.jobs().any(|job| job.origin().runs_on(host)))
+    }
+}

@@ -1,0 +1,58 @@
+//! Tells each job which pool and runtime it came from, without a shared write for each.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::Shared;
+use crate::rt::{self, Host, RuntimeId};
+use crate::sync::per_thread;
+use crate::task::Origin;
+
+/// How many pools a thread can submit to in turn without taking a global lock.
+const CACHED_ORIGINS: usize = 32;
+
+per_thread! {
+    /// The pools that this thread has submitted to from its current runtime.
+    static ORIGINS: RefCell<(Option<RuntimeId>, Vec<Arc<Origin>>)> = RefCell::new((None, Vec::new()));
+}
+
+impl Shared {
+    /// The origin for jobs that this thread submits now.
+    #[inline]
+    pub(crate) fn origin(&self) -> Arc<Origin> {
+        let runtime = rt::current_runtime();
+        let cached = ORIGINS.try_with(|cache| {
+            let (cached_runtime, origins) = &*cache.borrow();
+            let ours = origins.iter().rfind(|origin| std::ptr::addr_eq(origin.pool.as_ptr(), self));
+            ours.filter(|_| *cached_runtime == runtime).cloned()
+        });
+        cached.ok().flatten().unwrap_or_else(|| self.cache_origin(runtime))
+    }
+
+    #[cold]
+    fn cache_origin(&self, runtime: Option<RuntimeId>) -> Arc<Origin> {
+        let origin = self.origin_on(Host::current().ok());
+        // Dropping an origin can drop a runtime's hooks, so not while the cache is borrowed.
+        let _evicted = ORIGINS.try_with(|cache| {
+            let (cached_runtime, origins) = &mut *cache.borrow_mut();
+            let is_stale = *cached_runtime != runtime || origins.len() == CACHED_ORIGINS;
+            let evicted = is_stale.then(|| std::mem::take(origins));
+            *cached_runtime = runtime;
+            origins.extend(origin.host.is_some().then(|| origin.clone()));
+            evicted
+        });
+        origin
+    }
+
+    pub(crate) fn origin_on(&self, host: Option<Arc<Host>>) -> Arc<Origin> {
+        if let Some(host) = &host {
+            host.add_tenant(self.me.clone());
+        }
+        Arc::new(Origin {
+            pool: self.me.clone(),
+            pool_name: self.state.name().clone(),
+            alarm: self.timers.deadline_at(),
+            host,
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! A pool's two timers. The process's timer thread only wakes: the work is done on the pool's own threads.
+//!
+//! The *deadline timer* is for its jobs' deadlines, for `max_wait`, and for asking the OS again for a
+//! thread that it refused. The *stall timer* is for finding workers that have blocked.
+
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+
+use super::Shared;
+use crate::clock::{self, NEVER, Nanos};
+use crate::id;
+use crate::policy::Activity;
+use crate::rt::timer::{self, Key};
+use crate::sync::{AtomicU64, Mutex, Ordering, Padded};
+
+pub(super) struct Timers {
+    /// When the deadline timer fires. Jobs read it, and it is written under `setter`.
+    deadline_at: Arc<Padded<AtomicU64>>,
+    setter: Mutex<()>,
+    deadline: (u64, Waker),
+    stall: (u64, Waker),
+}
+
+/// Has a pool's callback threads call it, unless it has gone.
+struct Callback(Weak<Shared>, fn(&Shared));
+
+impl Wake for Callback {
+    fn wake(self: Arc<Self>) {
+        if let Some(pool) = self.0.upgrade() {
+            pool.callbacks.clone().run(move || self.1(&pool));
+        }
+    }
+}
+
+impl Timers {
+    pub(super) fn new(pool: &Weak<Shared>) -> Self {
+        let timer = |call| (id::next(), Arc::new(Callback(pool.clone(), call)).into());
+        Self {
+            deadline_at: Arc::new(Padded(AtomicU64::new(NEVER))),
+            setter: Mutex::new(()),
+            deadline: timer(Shared::check_deadlines),
+            stall: timer(Shared::check_stalls),
+        }
+    }
+
+    pub(super) fn deadline_at(&self) -> Arc<Padded<AtomicU64>> {
+        self.deadline_at.clone()
+    }
+
+    /// Makes the deadline timer fire no later than `at`.
+    pub(super) fn set_deadline(&self, at: Nanos) {
+        let ((owner, waker), _setter) = (&self.deadline, self.setter.lock());
+        let later = self.deadline_at.load(Ordering::Relaxed);
+        if at < later {
+            timer::clear(Key { at: later, owner: *owner });
+            timer::set(Key { at, owner: *owner }, waker.clone());
+            self.deadline_at.store(at, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn clear_deadline(&self) {
+        let _setter = self.setter.lock();
+        timer::clear(Key { at: self.deadline_at.swap(NEVER, Ordering::Relaxed), owner: self.deadline.0 });
+    }
+}
+
+impl Shared {
+    /// The timer is cleared first. So a job that enters the pool before the check gets a timer of its own,
+    /// and one that enters after it finds the pool's timer clear and sets it.
+    fn check_deadlines(&self) {
+        self.timers.clear_deadline();
+        let need_timers = self.update(|pool| {
+            pool.regain_timer();
+            pool.check_deadlines()
+        });
+        need_timers.iter().for_each(|job| job.set_timer());
+    }
+
+    pub(super) fn set_stall_timer(&self, at: Nanos) {
+        let (owner, waker) = &self.timers.stall;
+        if timer::ensure_thread() {
+            timer::set(Key { at, owner: *owner }, waker.clone());
+        } else {
+            self.update(|pool| pool.do_without_timer());
+            // This one fires as soon as there is a timer thread, and so tells the pool.
+            self.timers.set_deadline(at);
+        }
+    }
+
+    fn check_stalls(&self) {
+        let mut seen = Vec::new();
+        for (kind, threads) in self.state.stalled_threads(clock::now()) {
+            let states: Vec<_> = threads.into_iter().filter_map(|thread| thread.is_computing()).collect();
+            let computing = states.iter().filter(|is_computing| **is_computing).count();
+            seen.push((kind, Activity { computing, asleep: states.len() - computing }));
+        }
+        self.update(|pool| pool.check_stalls(&seen));
+    }
+}

@@ -1,0 +1,245 @@
+//! The runnable jobs whose turn has not come, and the policy that says when it has.
+//!
+//! This file tells the types in `policy` what happens to the pool's jobs.
+
+use super::kinds::Kinds;
+use crate::clock::{NEVER, Nanos};
+use crate::policy::{self, Activity, Backlog, JobList, KindId, KindReport, Machine, Order, PriorityQueue};
+use crate::policy::{Job as _, Scheduler, Shedder};
+use crate::task::{JobRef, Site};
+
+impl policy::Job for JobRef {
+    #[inline]
+    fn is_waiting(&self) -> bool {
+        self.state().place().is_some()
+    }
+
+    #[inline]
+    fn submitted(&self) -> Nanos {
+        (**self).submitted()
+    }
+
+    #[inline]
+    fn deadline(&self) -> Nanos {
+        (**self).deadline()
+    }
+
+    #[inline]
+    fn priority(&self) -> i32 {
+        self.options().priority
+    }
+}
+
+/// What the pool has noted in a job. It changes only under the pool's lock.
+#[derive(Clone, Copy, Default)]
+pub(in crate::pool) struct Tag {
+    /// Set while the scheduler counts the job, as queued or as running.
+    pub(in crate::pool) kind: Option<KindId>,
+    pub(in crate::pool) is_pending: bool,
+}
+
+impl Tag {
+    #[inline]
+    pub(in crate::pool) fn of(job: &JobRef) -> Self {
+        let bits = job.tag() as usize;
+        Self { kind: (bits >> 1).checked_sub(1).map(KindId), is_pending: bits & 1 == 1 }
+    }
+
+    #[inline]
+    fn store(self, job: &JobRef) {
+        job.set_tag((self.kind.map_or(0, |kind| kind.0 + 1) << 1 | usize::from(self.is_pending)) as u32);
+    }
+}
+
+pub(super) struct Pending {
+    is_adaptive: bool,
+    order: Order,
+    /// The jobs of a pool that has a fixed size and a queue by priority.
+    by_priority: PriorityQueue<JobRef>,
+    /// The jobs of an adaptive pool. It goes on counting those that it released if the pool turns fixed.
+    scheduler: Scheduler<JobRef>,
+    shedder: Shedder,
+    kinds: Kinds,
+}
+
+impl Pending {
+    pub(super) fn new(machine: Machine) -> Self {
+        let order = Order::Arrival;
+        Self {
+            is_adaptive: false,
+            order,
+            by_priority: PriorityQueue::new(order),
+            scheduler: Scheduler::new(machine, 1, order),
+            shedder: Shedder::default(),
+            kinds: Kinds::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.by_priority.len() + self.scheduler.queued()
+    }
+
+    #[inline]
+    pub(super) fn order(&self) -> Order {
+        self.order
+    }
+
+    #[inline]
+    pub(super) fn is_adaptive(&self) -> bool {
+        self.is_adaptive
+    }
+
+    /// Whether jobs simply start in the order in which they came, and never stop here.
+    #[inline]
+    pub(super) fn is_bypassed(&self) -> bool {
+        !self.is_adaptive && self.order == Order::Arrival
+    }
+
+    pub(super) fn set_ceiling(&mut self, ceiling: usize) {
+        self.scheduler.set_ceiling(ceiling);
+    }
+
+    /// Takes every job out, in no particular order, and treats later ones as it is told.
+    pub(super) fn reset(&mut self, is_adaptive: bool, order: Order) -> Vec<JobRef> {
+        (self.is_adaptive, self.order) = (is_adaptive, order);
+        let mut jobs = self.by_priority.reset(order);
+        jobs.extend(self.scheduler.reset(order));
+        jobs.iter().for_each(|job| Tag::default().store(job));
+        jobs
+    }
+
+    #[inline]
+    fn kind_of(&mut self, job: &JobRef, now: Nanos) -> KindId {
+        self.kinds.sweep(|kind| self.scheduler.is_unused(kind, now), now);
+        let (kind, is_new) = self.kinds.of(job, now);
+        if is_new {
+            self.scheduler.introduce(kind, now);
+            self.shedder.forget(kind);
+        }
+        kind
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, job: JobRef, now: Nanos) {
+        let kind = self.is_adaptive.then(|| self.kind_of(&job, now));
+        Tag { kind, is_pending: true }.store(&job);
+        match kind {
+            Some(kind) => self.scheduler.push(kind, job, now),
+            None => self.by_priority.push(job),
+        }
+    }
+
+    /// The next job whose turn it is. A pool of fixed size gives one only if it `has_free_worker`.
+    #[inline]
+    pub(super) fn release(&mut self, has_free_worker: bool, now: Nanos) -> Option<JobRef> {
+        let (kind, job) = match self.is_adaptive {
+            true => self.scheduler.release(now).map(|(kind, job)| (Some(kind), job))?,
+            false => (None, has_free_worker.then(|| self.by_priority.pop())??),
+        };
+        Tag { kind, is_pending: false }.store(&job);
+        Some(job)
+    }
+
+    /// A job starts without having been queued.
+    pub(super) fn started(&mut self, job: &JobRef, now: Nanos) {
+        if self.is_adaptive {
+            let kind = self.kind_of(job, now);
+            self.scheduler.started(kind, now);
+            Tag { kind: Some(kind), is_pending: false }.store(job);
+        }
+    }
+
+    /// A job that was here has been claimed.
+    pub(super) fn withdrawn(&mut self, job: &JobRef) {
+        match Tag::of(job).kind {
+            Some(kind) => self.scheduler.withdrawn(kind),
+            None => self.by_priority.withdrawn(),
+        }
+        Tag::default().store(job);
+    }
+
+    /// A job that is not here has ended. There is no `run_time` if it never ran.
+    #[inline]
+    pub(super) fn ended(&mut self, job: &JobRef, run_time: Option<Nanos>, now: Nanos) {
+        let tagged = Tag::of(job).kind;
+        if let Some(run_time) = run_time {
+            let is_judged = Shedder::concerns(job, now.saturating_sub(run_time));
+            let kind = is_judged.then(|| tagged.unwrap_or_else(|| self.kind_of(job, now)));
+            self.shedder.finished(job, kind, run_time, now);
+        }
+        if let Some(kind) = tagged {
+            if run_time.is_some() && job.is_late(now) {
+                self.scheduler.missed(kind, job.budget(), now);
+            }
+            self.scheduler.ended(kind, run_time, now);
+            Tag::default().store(job);
+        }
+    }
+
+    /// A job's deadline has passed before it started.
+    pub(super) fn expired(&mut self, job: &JobRef, now: Nanos) {
+        self.shedder.missed(job, now);
+        if let Some(kind) = Tag::of(job).kind {
+            self.scheduler.missed(kind, job.budget(), now);
+        }
+    }
+
+    /// Judges a job that is about to start. On a pool of fixed size, `waiting` others share `workers`.
+    #[inline]
+    pub(super) fn should_shed(&mut self, job: &JobRef, waiting: usize, workers: usize, now: Nanos) -> bool {
+        if !Shedder::concerns(job, now) || job.is_late(now) {
+            return false;
+        }
+        let tagged = Tag::of(job).kind;
+        let (kind, backlog) = match tagged {
+            Some(kind) => (kind, self.scheduler.backlog(kind)),
+            None => (self.kind_of(job, now), Backlog { jobs: waiting, gap: self.shedder.gap(workers) }),
+        };
+        let is_shed = self.shedder.should_shed(job, kind, backlog, now);
+        if is_shed && tagged.is_some() {
+            self.scheduler.missed(kind, job.budget(), now);
+        }
+        is_shed
+    }
+
+    /// No job is waiting for a worker.
+    #[inline]
+    pub(super) fn caught_up(&mut self) {
+        self.shedder.caught_up();
+    }
+
+    pub(super) fn measured(&mut self, kind: KindId, computing: Nanos, blocked: Nanos, now: Nanos) {
+        self.scheduler.measured(kind, computing, blocked, now);
+    }
+
+    #[inline]
+    pub(super) fn next_check(&self) -> Nanos {
+        if self.scheduler.queued() == 0 { NEVER } else { self.scheduler.next_check() }
+    }
+
+    pub(super) fn stalled_kinds(&self, now: Nanos) -> impl Iterator<Item = KindId> {
+        self.scheduler.stalled_kinds(now)
+    }
+
+    pub(super) fn check(&mut self, seen: &[(KindId, Activity)], now: Nanos) {
+        self.scheduler.check(seen, now);
+    }
+
+    /// Its jobs that are in arrival order. Those that a priority has ranked are not among them.
+    pub(super) fn lists(&mut self) -> impl Iterator<Item = &mut JobList<JobRef>> {
+        self.scheduler.lists().chain([self.by_priority.unranked()])
+    }
+
+    /// `None` unless the pool is adaptive.
+    pub(super) fn limit(&self, now: Nanos) -> Option<usize> {
+        self.is_adaptive.then(|| self.scheduler.limit(now))
+    }
+
+    pub(super) fn report(&self, now: Nanos) -> impl Iterator<Item = (Site, Option<&str>, KindReport)> {
+        self.scheduler.report(now).filter(|_| self.is_adaptive).map(|report| {
+            let (site, name) = self.kinds.label(report.id);
+            (site, name, report)
+        })
+    }
+}

@@ -1,0 +1,427 @@
+//! The pool's lock, everything that it guards, and the changes that span several of those parts.
+//!
+//! A change locks, edits and calls `unlock`. That restores the invariants (`settle`), lets go, and hands
+//! back what is slow or runs users' code, as a list of [`AfterUnlock`]. So nothing in this module
+//! starts a thread, sets a timer, wakes a waiter or drops a closure.
+//!
+//! | File | The changes made by |
+//! |---|---|
+//! | `submitting` | A caller that brings a job, waits for room or gives up |
+//! | `working` | A worker that starts, finishes a job, idles or joins |
+//! | `upkeep` | Timers, new settings and shutdown |
+//! | `reading` | A caller that only looks |
+
+mod reading;
+mod submitting;
+mod upkeep;
+mod working;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(super) use submitting::{Caller, Entry, Verdict};
+pub(crate) use upkeep::Booking;
+pub(super) use working::{Assignment, Loan, Step};
+
+use super::admission::{Admission, Credit, Intake, IntakeGuard, Occupancy};
+use super::lifecycle::{Lifecycle, RunState};
+use super::scheduling::JobQueue;
+use super::settings::{Limits, Settings};
+use super::statistics::{Counters, PeakTracker, Unrun};
+use super::waking::{TICK, WakeList, Waking};
+use super::workers::{WorkerId, Workers};
+use crate::clock::{MILLISECOND, NEVER, Nanos};
+use crate::policy::Machine;
+use crate::rt;
+use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering, Padded, Parker};
+use crate::task::{Error, JobRef, Load, RejectReason, Rejected};
+
+/// A pool of fixed size replaces a worker that has been inside a waker for this long. Sooner, it could start
+/// a thread that its admission order does not ask for, because of a worker that was only preempted.
+const STUCK: Nanos = 100 * MILLISECOND;
+
+pub(super) struct State {
+    inner: Padded<Mutex<Inner>>,
+    /// Its lock is always taken after the pool's.
+    intake: Intake,
+    /// What a spinning worker polls. It is only a hint: the worker looks under the locks before it sleeps.
+    work_hint: Padded<AtomicBool>,
+    wake_list: WakeList,
+    lifecycle: Lifecycle,
+    name: Arc<str>,
+}
+
+struct Inner {
+    /// The latest time that any change has been made at.
+    now: Nanos,
+    workers: Workers,
+    waking: Waking,
+    admission: Admission,
+    queue: JobQueue,
+    counters: Counters,
+    peaks: PeakTracker,
+    /// The deadline timer is set for the end of the oldest job's `max_wait`.
+    is_max_wait_timed: bool,
+    /// Jobs that a worker is running inside its `join` of them.
+    nested: Vec<JobRef>,
+    /// Scheduled work, by id. It keeps the pool from terminating.
+    bookings: BTreeMap<u64, Arc<dyn Booking>>,
+    settings: Settings,
+}
+
+/// A worker that has been counted, and whose thread must be started.
+pub(super) struct NewWorker {
+    pub(super) id: WorkerId,
+    pub(super) number: u64,
+    pub(super) stack_size: Option<usize>,
+}
+
+/// Something to do once the lock is released.
+pub(super) enum AfterUnlock {
+    Unpark(Parker),
+    StartThread(NewWorker),
+    SetStallTimer(Nanos),
+    SetDeadlineTimer(Nanos),
+    /// Counts a job under its call site.
+    Record(JobRef, Unrun),
+    /// Wakes a finished job's waiter, on another thread.
+    Deliver(JobRef),
+    /// The same, for every job in the wake list.
+    DeliverWakeList,
+    /// Ends a claimed job that is not the caller's.
+    Fail(JobRef, Box<Error>),
+    Terminate,
+}
+
+pub(super) type Actions = SmallVec<[AfterUnlock; 2]>;
+
+#[must_use = "call `unlock`"]
+pub(super) struct Locked<'a> {
+    state: &'a State,
+    pool: MutexGuard<'a, Inner>,
+    intake: Option<IntakeGuard<'a>>,
+    actions: &'a mut Actions,
+}
+
+impl State {
+    pub(super) fn new(name: Arc<str>, settings: Settings) -> Self {
+        let mut queue = JobQueue::new(Machine { cores: rt::cores(), has_cpu_clocks: rt::thread_usage().is_some() });
+        queue.set_ceiling(settings.get_max());
+        queue.configure(settings.is_adaptive(), settings.order(), 0, 0);
+        let inner = Inner {
+            now: 0,
+            workers: Workers::default(),
+            waking: Waking::new(),
+            admission: Admission::new(settings.limits()),
+            queue,
+            counters: Counters::default(),
+            peaks: PeakTracker::new(),
+            is_max_wait_timed: false,
+            nested: Vec::new(),
+            bookings: BTreeMap::new(),
+            settings,
+        };
+        Self {
+            inner: Padded(Mutex::new(inner)),
+            intake: Intake::new(),
+            work_hint: Padded(AtomicBool::new(false)),
+            wake_list: WakeList::new(),
+            lifecycle: Lifecycle::new(),
+            name,
+        }
+    }
+
+    pub(super) fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    #[inline]
+    pub(super) fn run_state(&self) -> RunState {
+        self.lifecycle.get()
+    }
+
+    /// Takes a job that has no key without the pool's lock, if the intake has credit.
+    #[inline]
+    pub(super) fn try_fast_path(&self, job: JobRef) -> bool {
+        let has_spinner = self.intake.try_push(job);
+        if has_spinner == Some(true) {
+            self.work_hint.store(true, Ordering::Relaxed);
+        }
+        has_spinner.is_some()
+    }
+
+    #[inline]
+    pub(super) fn has_work_hint(&self) -> bool {
+        self.work_hint.load(Ordering::Relaxed)
+    }
+
+    /// The next job of a batch whose waiters must be woken.
+    pub(super) fn next_to_deliver(&self) -> Option<JobRef> {
+        self.wake_list.pop()
+    }
+
+    /// Locks the pool with every submitted job in view. What must be done afterwards is added to `actions`.
+    pub(super) fn lock<'a>(&'a self, now: Nanos, actions: &'a mut Actions) -> Locked<'a> {
+        let (mut pool, _) = self.lock_between_jobs(now, actions);
+        pool.collect();
+        pool
+    }
+
+    /// Leaves the intake open, so the only change allowed is `finish_job`. Also says whether it had to wait.
+    #[inline]
+    pub(super) fn lock_between_jobs<'a>(&'a self, now: Nanos, actions: &'a mut Actions) -> (Locked<'a>, bool) {
+        let (mut pool, has_waited) = self.inner.lock_noting_wait();
+        pool.now = pool.now.max(now);
+        (Locked { state: self, pool, intake: None, actions }, has_waited)
+    }
+}
+
+impl Inner {
+    #[inline]
+    fn limits(&self) -> &Limits {
+        self.admission.limits()
+    }
+
+    /// Workers that can take a job. Those above `max` are about to exit.
+    #[inline]
+    fn free(&self) -> usize {
+        self.workers.count().min(self.limits().max).saturating_sub(self.workers.busy())
+    }
+
+    #[inline]
+    fn occupancy(&self) -> Occupancy {
+        let (runnable, behind_key) = (self.queue.runnable(), self.queue.behind_key());
+        Occupancy { workers: self.workers.count(), free: self.free(), runnable, behind_key }
+    }
+
+    /// Ready jobs for which a worker is free.
+    #[inline]
+    fn assigned(&self) -> usize {
+        self.queue.ready().min(self.free())
+    }
+
+    /// Jobs that are in the queue, with no worker for them.
+    #[inline]
+    fn queued(&self) -> usize {
+        self.queue.runnable() - self.assigned() + self.queue.behind_key()
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        self.queue.release(self.free(), self.now);
+    }
+
+    fn add_worker(&mut self, first_job: Option<JobRef>) -> NewWorker {
+        let (id, number) = self.workers.add(first_job);
+        NewWorker { id, number, stack_size: self.settings.get_stack_size() }
+    }
+
+    /// How long a worker may be inside a waker before another is started in its place.
+    fn stuck_after(&self) -> Nanos {
+        if self.limits().is_adaptive { 0 } else { STUCK }
+    }
+
+    /// Whether a job that came now would have to wait for a waker to return, although the pool could grow.
+    #[inline]
+    fn counts_on_a_waker(&self, jobs: usize) -> bool {
+        let delivering = self.workers.delivering();
+        delivering > self.workers.stuck()
+            && jobs + delivering > self.free()
+            && self.admission.grows_for_queued_jobs(self.workers.count())
+    }
+}
+
+impl Locked<'_> {
+    /// Moves the intake's jobs to the queue, and keeps the intake shut until `unlock`.
+    #[inline]
+    fn collect(&mut self) {
+        if self.intake.is_none() {
+            let (mut intake, pool) = (self.state.intake.lock(), &mut *self.pool);
+            let jobs = intake.jobs();
+            if !jobs.is_empty() {
+                pool.counters.submitted(jobs.len());
+                pool.waking.jobs_collected(jobs.len());
+                pool.queue.push_all(jobs, pool.free(), pool.now);
+                pool.release();
+                self.note_peaks();
+            }
+            self.intake = Some(intake);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn unlock(mut self) {
+        self.settle();
+        drop(self.intake);
+        drop(self.pool);
+    }
+
+    /// Afterwards nobody waits beside free room, every job whose turn has come is ready, the pool has all
+    /// the workers that those are entitled to, and some worker is bound to come for each.
+    #[inline]
+    fn settle(&mut self) {
+        self.grow();
+        if self.pool.queue.waiters() > 0 {
+            let granted = self.serve_waiters();
+            self.actions.extend(granted.into_iter().map(AfterUnlock::Deliver));
+            self.grow();
+        }
+        self.wake_workers();
+        if self.state.run_state() != RunState::Running {
+            self.wind_down();
+        }
+        self.time_stall_check();
+        if self.intake.is_some() {
+            if self.pool.queue.runnable() == self.pool.assigned() {
+                self.pool.queue.caught_up();
+            }
+            self.note_peaks();
+            self.time_max_wait();
+            self.grant_credit();
+        }
+    }
+
+    /// Releases the jobs whose turn has come, and starts the workers that they are entitled to.
+    #[inline]
+    fn grow(&mut self) {
+        let pool = &mut *self.pool;
+        loop {
+            pool.release();
+            let jobs = if pool.queue.is_adaptive() { pool.queue.ready() } else { pool.queue.runnable() };
+            if jobs <= pool.free().saturating_sub(pool.workers.stuck())
+                || !pool.admission.grows_for_queued_jobs(pool.workers.count())
+                || self.state.run_state() >= RunState::Stop
+            {
+                return;
+            }
+            self.actions.push(AfterUnlock::StartThread(pool.add_worker(None)));
+        }
+    }
+
+    #[inline]
+    fn wake_workers(&mut self) {
+        let Inner { queue, workers, waking, .. } = &mut *self.pool;
+        if queue.ready() == 0 {
+            if self.intake.is_some() {
+                waking.caught_up();
+            }
+            return;
+        }
+        if workers.spinning() > 0 {
+            self.state.work_hint.store(true, Ordering::Relaxed);
+        }
+        while let Some(parker) = waking.next_to_wake(workers, queue.ready(), queue.runnable()) {
+            self.actions.push(AfterUnlock::Unpark(parker));
+        }
+    }
+
+    /// Makes every idle worker look at the pool again.
+    fn wake_all(&mut self) {
+        self.state.work_hint.store(true, Ordering::Relaxed);
+        self.actions.extend(std::iter::from_fn(|| self.pool.workers.notify_one()).map(AfterUnlock::Unpark));
+    }
+
+    #[inline]
+    fn time_stall_check(&mut self) {
+        let pool = &*self.pool;
+        let delay = if pool.waking.needs_check(&pool.workers, pool.queue.ready()) {
+            TICK
+        } else if pool.queue.ready() > 0 && pool.counts_on_a_waker(pool.queue.ready()) {
+            TICK.max(pool.stuck_after())
+        } else {
+            NEVER
+        };
+        self.request_stall_check(pool.now.saturating_add(delay).min(pool.queue.next_check()));
+    }
+
+    #[inline]
+    fn request_stall_check(&mut self, at: Nanos) {
+        if self.pool.waking.request_check(at) {
+            self.actions.push(AfterUnlock::SetStallTimer(at));
+        }
+    }
+
+    /// Sets the deadline timer for when the oldest job will have waited too long.
+    #[inline]
+    fn time_max_wait(&mut self) {
+        let (max_wait, pool) = (self.pool.limits().max_wait, &mut *self.pool);
+        if max_wait != NEVER
+            && !pool.is_max_wait_timed
+            && let Some(oldest) = pool.queue.oldest()
+        {
+            self.actions.push(AfterUnlock::SetDeadlineTimer(oldest.submitted().saturating_add(max_wait)));
+            pool.is_max_wait_timed = true;
+        }
+    }
+
+    /// Tells the intake how many jobs the pool would queue with nothing else to do.
+    fn grant_credit(&mut self) {
+        let pool = &*self.pool;
+        let (occupancy, Inner { admission, queue, waking, workers, .. }) = (pool.occupancy(), pool);
+        // On a pool of fixed size whose workers are all awake, each will look before it sleeps.
+        let are_all_awake = !workers.has_parked() && !queue.is_adaptive() && !pool.counts_on_a_waker(usize::MAX / 2);
+        let is_open = self.state.run_state() == RunState::Running
+            && workers.count() > 0
+            && queue.waiters() == 0
+            && (pool.limits().max_wait == NEVER || pool.is_max_wait_timed)
+            && (are_all_awake || waking.will_find_jobs(workers, pool.now));
+        let before_next_worker = || admission.jobs_before_next_worker(occupancy).unwrap_or(usize::MAX);
+        let credit = Credit {
+            jobs: if is_open { admission.room(occupancy).min(before_next_worker()) } else { 0 },
+            has_spinner: workers.spinning() > 0,
+            is_by_priority: queue.is_by_priority(),
+            forecast: waking.forecast(workers, queue.runnable()),
+        };
+        self.intake.as_mut().expect("checked by the caller").grant(credit);
+    }
+
+    /// Counts rise only while the intake is held, so this is called then, before any job leaves.
+    #[inline]
+    fn note_peaks(&mut self) {
+        let pool = &mut *self.pool;
+        pool.peaks.note(pool.workers.busy() + pool.assigned(), pool.queued(), pool.now);
+    }
+
+    /// Anything that could let a pool end after shutdown comes through here.
+    fn wind_down(&mut self) {
+        if self.pool.queue.runnable() == 0 {
+            self.wake_all();
+        }
+        let is_empty = self.pool.queue.len() == 0 && self.pool.workers.is_empty() && self.pool.bookings.is_empty();
+        if is_empty && self.state.lifecycle.advance(RunState::Tidying) {
+            self.actions.push(AfterUnlock::Terminate);
+        }
+    }
+
+    /// Counts a job that no worker will run.
+    fn count_unrun(&mut self, job: &JobRef, why: Unrun) {
+        let pool = &mut *self.pool;
+        pool.counters.unrun(why);
+        if matches!(why, Unrun::Cancelled | Unrun::TimedOut | Unrun::Shed | Unrun::Discarded) {
+            pool.peaks.note_unserved(pool.now.saturating_sub(job.submitted()));
+        }
+        if why != Unrun::Cancelled {
+            self.actions.push(AfterUnlock::Record(job.clone(), why));
+        }
+    }
+
+    /// Counts a claimed job that no worker will run, and has it ended with `error`.
+    fn fail(&mut self, job: JobRef, why: Unrun, error: Error) {
+        self.count_unrun(&job, why);
+        self.actions.push(AfterUnlock::Fail(job, Box::new(error)));
+    }
+
+    /// The error for a job that is refused, with the counts that were decided on.
+    pub(super) fn rejection(&self, reason: RejectReason) -> Error {
+        let pool = &*self.pool;
+        let load = Load {
+            busy: pool.workers.busy() + pool.assigned(),
+            max: pool.limits().max,
+            queued: pool.queued() + pool.admission.reserved(),
+            capacity: pool.settings.get_queue().capacity(),
+        };
+        Error::Rejected(Rejected::new(self.state.name.clone(), reason, load))
+    }
+}

@@ -1,0 +1,241 @@
+//! The changes made by a caller that brings a job, waits for room or gives up.
+
+use smallvec::SmallVec;
+
+use super::{AfterUnlock, Locked, NewWorker};
+use crate::clock::NEVER;
+use crate::pool::lifecycle::RunState;
+use crate::pool::settings::{Rejection, RejectionHandler};
+use crate::pool::statistics::Unrun;
+use crate::task::{Abort, Error, JobRef, Kind, Outcome, Place, RejectReason};
+
+/// How a job asks to be let in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::pool) enum Entry {
+    /// If there is no room, the rejection policy decides.
+    Policy(Caller),
+    /// If there is no room or others are waiting for it, the caller will wait too.
+    Turn,
+    /// It brings a slot that was reserved for it.
+    Reserved,
+    /// It was accepted when it was scheduled, so neither bounds nor `shutdown` keep it out.
+    Booked,
+}
+
+/// Whether the submitting thread could run the job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::pool) enum Caller {
+    Plain,
+    /// It must not block.
+    Async,
+    /// It has no stack left for another job.
+    TooDeep,
+}
+
+pub(in crate::pool) enum Verdict {
+    Taken,
+    /// It is claimed, and will be this worker's first job.
+    StartWorker(NewWorker),
+    /// It is counted as rejected, and untouched.
+    Refused(Error),
+    /// It is not counted yet, and untouched.
+    NoRoom,
+    /// It is claimed, and counted as run on its caller.
+    RunOnCaller,
+    /// It is not counted yet, and untouched. `handler_answered` must follow.
+    AskHandler(RejectionHandler, Error),
+}
+
+impl Locked<'_> {
+    /// `is_retry` says that the OS has just refused a thread for this job.
+    pub(in crate::pool) fn admit(&mut self, job: &JobRef, entry: Entry, is_retry: bool) -> Verdict {
+        let last_open_state = if entry == Entry::Booked { RunState::Shutdown } else { RunState::Running };
+        if self.state.run_state() > last_open_state {
+            return Verdict::Refused(self.refuse(job, Error::ShutDown));
+        }
+        if entry == Entry::Reserved {
+            self.pool.admission.release();
+        }
+        if job.origin().host.is_none() {
+            let reason = RejectReason::NoThread("the OS refused a thread for the job's runtime".into());
+            return Verdict::Refused(self.refuse(job, self.rejection(reason)));
+        }
+        let pool = &mut *self.pool;
+        // A pool with no worker never waits out a pause: trying is all that it can do for a caller.
+        pool.admission.resume_growth(if pool.workers.count() == 0 && !is_retry { NEVER } else { pool.now });
+        if pool.workers.count() == 0 && pool.admission.headroom(0) == 0 {
+            return Verdict::Refused(self.refuse(job, self.saturation()));
+        }
+        // A job whose key is taken can use no worker, only the queue.
+        let is_key_free = pool.queue.key_leader(job).is_none();
+        let occupancy = pool.occupancy();
+        let fits = pool.admission.room(occupancy) > 0 && (is_key_free || pool.admission.has_slot(occupancy));
+        let would_pass_its_key = pool.queue.waiting_jobs() > 0 && job.options().key.is_some();
+        match entry {
+            Entry::Policy(caller) if !fits || would_pass_its_key => return self.apply_policy(job, caller),
+            Entry::Turn if !fits || pool.queue.waiters() > 0 => return Verdict::NoRoom,
+            // A slot was reserved under the settings of its time, and is good even if they have changed.
+            _ => {}
+        }
+        pool.counters.submitted(1);
+        // As in the JDK, the job that causes a thread is that thread's first.
+        if is_key_free && pool.admission.jobs_before_next_worker(occupancy) == Some(0) {
+            job.claim();
+            pool.queue.start_directly(job, pool.now);
+            return Verdict::StartWorker(pool.add_worker(Some(job.clone())));
+        }
+        self.enqueue(job.clone());
+        Verdict::Taken
+    }
+
+    /// Takes back a `StartWorker` whose thread the OS refused, so that the job can be offered again.
+    pub(in crate::pool) fn unadmit(&mut self, job: &JobRef) {
+        let pool = &mut *self.pool;
+        pool.queue.ended(job, None, pool.now);
+        pool.counters.unsubmit();
+        job.unclaim();
+    }
+
+    fn enqueue(&mut self, job: JobRef) {
+        let pool = &mut *self.pool;
+        if pool.admission.jobs_before_next_worker(pool.occupancy()) == Some(0) && pool.queue.key_leader(&job).is_none()
+        {
+            self.actions.push(AfterUnlock::StartThread(pool.add_worker(None)));
+        }
+        pool.queue.push(job, pool.now);
+        pool.release();
+    }
+
+    /// Counts a job as rejected.
+    pub(in crate::pool) fn refuse(&mut self, job: &JobRef, error: Error) -> Error {
+        self.turn_away(job, Unrun::Rejected);
+        error
+    }
+
+    fn turn_away(&mut self, job: &JobRef, why: Unrun) {
+        self.pool.counters.submitted(1);
+        self.count_unrun(job, why);
+    }
+
+    /// Why there is no room.
+    fn saturation(&self) -> Error {
+        self.rejection(self.pool.admission.reason())
+    }
+
+    /// The part of the rejection policy that must see the same pool as the decision that it is full.
+    fn apply_policy(&mut self, job: &JobRef, caller: Caller) -> Verdict {
+        let pool = &mut *self.pool;
+        let error = match pool.settings.get_rejection().clone() {
+            Rejection::Abort => self.saturation(),
+            // The handler may run the job here.
+            Rejection::Custom(_) if caller == Caller::TooDeep => self.rejection(RejectReason::TooDeep),
+            Rejection::Custom(handler) => return Verdict::AskHandler(handler, self.saturation()),
+            Rejection::CallerRuns if caller == Caller::Plain && job.options().key.is_none() => {
+                return self.give_to_caller(job);
+            }
+            Rejection::CallerRuns if job.state().kind() == Kind::Detached => self.rejection(RejectReason::WouldBlock),
+            Rejection::CallerRuns if pool.queue.waiting_jobs() >= pool.settings.get_max_waiting() => {
+                self.rejection(RejectReason::LineFull)
+            }
+            Rejection::CallerRuns => {
+                pool.counters.submitted(1);
+                pool.queue.wait_for_room(job.clone());
+                return Verdict::Taken;
+            }
+            Rejection::Discard => {
+                pool.counters.submitted(1);
+                job.claim();
+                self.fail(job.clone(), Unrun::Discarded, Error::Discarded);
+                return Verdict::Taken;
+            }
+            Rejection::DiscardOldest => match pool.queue.oldest_queued(pool.free()) {
+                None => self.saturation(),
+                Some(oldest) => {
+                    pool.counters.submitted(1);
+                    pool.queue.remove(&oldest, pool.now);
+                    self.fail(oldest, Unrun::Discarded, Error::Discarded);
+                    self.enqueue(job.clone());
+                    return Verdict::Taken;
+                }
+            },
+        };
+        Verdict::Refused(self.refuse(job, error))
+    }
+
+    fn give_to_caller(&mut self, job: &JobRef) -> Verdict {
+        job.claim();
+        self.turn_away(job, Unrun::RanOnCaller);
+        Verdict::RunOnCaller
+    }
+
+    /// A job that was counted as run on its caller has ended.
+    pub(in crate::pool) fn ran_on_caller(&mut self, outcome: Outcome) {
+        self.pool.counters.outcome(outcome);
+    }
+
+    pub(in crate::pool) fn handler_answered(&mut self, job: &JobRef, has_taken_it: bool) {
+        self.turn_away(job, if has_taken_it { Unrun::Diverted } else { Unrun::Rejected });
+    }
+
+    /// For a caller that would block until there is room. `CallerRuns` runs the job there instead. So does
+    /// one of the pool's own workers, whatever the policy: if they all waited, there would never be room.
+    pub(in crate::pool) fn avoid_blocking(&mut self, job: &JobRef, caller: Caller, is_own_worker: bool) -> Verdict {
+        let has_key = job.options().key.is_some();
+        if !is_own_worker && (has_key || *self.pool.settings.get_rejection() != Rejection::CallerRuns) {
+            Verdict::NoRoom
+        } else if has_key {
+            Verdict::Refused(self.refuse(job, self.saturation()))
+        } else if caller == Caller::TooDeep {
+            Verdict::Refused(self.refuse(job, self.rejection(RejectReason::TooDeep)))
+        } else {
+            self.give_to_caller(job)
+        }
+    }
+
+    /// Puts a ticket in line for room. Returns false after shutdown.
+    pub(in crate::pool) fn wait_for_room(&mut self, ticket: &JobRef) -> bool {
+        let is_open = self.state.run_state() == RunState::Running;
+        if is_open {
+            self.pool.queue.wait_for_room(ticket.clone());
+        }
+        is_open
+    }
+
+    /// Takes a ticket out of the line, or passes on the slot that it was given.
+    pub(in crate::pool) fn return_ticket(&mut self, ticket: &JobRef) {
+        if self.pool.queue.claim(ticket).is_none() && ticket.state().is_granted() {
+            self.pool.admission.release();
+        }
+    }
+
+    /// Gives free room to those who wait for it, first come first served. Returns the tickets whose
+    /// holders must be woken.
+    pub(super) fn serve_waiters(&mut self) -> SmallVec<[JobRef; 1]> {
+        let mut granted = SmallVec::new();
+        loop {
+            let pool = &mut *self.pool;
+            let occupancy = pool.occupancy();
+            let next = (pool.admission.room(occupancy) > 0).then(|| pool.admission.has_slot(occupancy));
+            let Some(first) = next.and_then(|has_slot| pool.queue.next_waiter(has_slot)) else { return granted };
+            if first.state().kind() == Kind::Ticket {
+                pool.admission.reserve();
+                granted.extend(first.grant().then_some(first));
+            } else {
+                self.enqueue(first);
+            }
+        }
+    }
+
+    /// Removes a job that has not started. Returns false if someone else has claimed it.
+    pub(in crate::pool) fn withdraw(&mut self, job: &JobRef, why: Abort) -> bool {
+        let pool = &mut *self.pool;
+        if job.state().place() == Some(Place::Queue) && job.is_late(pool.now) {
+            pool.queue.expired(job, pool.now);
+        }
+        let is_ours = pool.queue.remove(job, pool.now);
+        if is_ours && job.state().kind() != Kind::Ticket {
+            self.count_unrun(job, why.into());
+        }
+        is_ours
+    }
+}

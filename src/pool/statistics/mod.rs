@@ -1,0 +1,21 @@
+//! What a pool counts. Nothing here decides anything, or touches anything but its own numbers.
+//!
+//! [`Counters`] and [`PeakTracker`] are a few integers under the pool's lock, because they must agree with
+//! its contents. Histograms and call sites are in the [`Recorder`], which has locks of its own.
+
+mod counters;
+mod histogram;
+mod meter;
+mod peaks;
+mod recorder;
+mod sites;
+mod stats;
+
+pub(super) use counters::{Counters, Ending, Unrun};
+pub use histogram::Histogram;
+pub(super) use meter::{Meter, Sample};
+pub(super) use peaks::PeakTracker;
+pub use peaks::{Peak, Peaks};
+pub(super) use recorder::{Recorder, WorkerRecorder};
+pub use sites::{CallSite, RunningJob};
+pub use stats::{JobKind, Stats, Usage};

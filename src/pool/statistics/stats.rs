@@ -1,0 +1,158 @@
+//! A pool at one instant, as users see it.
+
+use std::fmt;
+use std::panic::Location;
+use std::time::Duration;
+
+use super::Histogram;
+use crate::policy::{Behavior, Constraint};
+use crate::pool::lifecycle::RunState;
+
+/// How workers have spent their jobs' run time. What is left of it, they spent waiting for a core.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The jobs measured. A worker reports in batches, so this trails `completed`.
+    pub jobs: u64,
+    /// Thread CPU time.
+    pub computing: Duration,
+    /// Time asleep. Where jobs of microseconds are mixed with ones that sleep, it includes some waiting for a core.
+    pub blocked: Duration,
+}
+
+/// A pool at one instant.
+///
+/// The counts always add up: `submitted` is [`in_flight`](Stats::in_flight) plus
+/// [`ended`](Stats::ended). A job that is cancelled or times out after it has started still counts
+/// as `completed`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Where the pool is in its life.
+    pub state: RunState,
+    /// Workers, busy or idle.
+    pub pool_size: usize,
+    /// The limit in force: see [`Pool::limit`](crate::Pool::limit).
+    pub limit: usize,
+    /// The most workers that there have been at once.
+    pub largest_pool_size: usize,
+    /// Workers that are inside a job.
+    pub active: usize,
+    /// Jobs that a free or starting worker is about to take.
+    pub starting: usize,
+    /// Jobs that a worker is running inside its `join` of them.
+    pub nested: usize,
+    /// Jobs in the queue, with those that wait for their key and those that an adaptive pool holds back.
+    pub queued: usize,
+    /// Jobs that `CallerRuns` has put in line for room.
+    pub waiting: usize,
+    /// `submit` calls that are waiting for room. Their jobs do not count as submitted yet.
+    pub waiting_submitters: usize,
+    /// Schedules that have not ended. Each run counts as a job once it is due.
+    pub scheduled: usize,
+    /// How long the oldest job that has not started has been waiting.
+    pub oldest_wait: Duration,
+
+    /// Jobs offered to the pool, whatever came of them.
+    pub submitted: u64,
+    /// Jobs that workers ran, panics included.
+    pub completed: u64,
+    /// Jobs that `CallerRuns` gave to their caller.
+    pub ran_on_caller: u64,
+    /// Jobs refused, because the pool was full, shut down or had no thread.
+    pub rejected: u64,
+    /// Jobs dropped by `Discard` or `DiscardOldest`.
+    pub discarded: u64,
+    /// Jobs that a custom rejection handler took over.
+    pub diverted: u64,
+    /// Jobs cancelled before they started.
+    pub cancelled: u64,
+    /// Jobs that timed out before they started.
+    pub timed_out: u64,
+    /// Jobs dropped by `shutdown_now`.
+    pub abandoned: u64,
+
+    /// Of `timed_out`, those given up early under overload.
+    pub shed: u64,
+    /// Of `completed` and `ran_on_caller`, those that panicked.
+    pub panicked: u64,
+    /// Of `completed` and `ran_on_caller`, those that returned their own error to a `try_` call.
+    pub failed: u64,
+    /// Times that the OS refused a worker thread.
+    pub threads_refused: u64,
+
+    /// From submission to start, for the `completed` jobs. A job is recorded just before it is counted.
+    pub wait_time: Histogram,
+    /// From start to end, hooks included, for the `completed` jobs.
+    pub run_time: Histogram,
+    /// `None` until a worker has reported, and always on systems other than Linux.
+    pub usage: Option<Usage>,
+    /// What an adaptive pool knows about the kinds of job that it has lately had, the busiest first.
+    /// It lists at most 64, and none on other pools.
+    pub kinds: Vec<JobKind>,
+}
+
+/// The jobs of one closure and line, or of one name, as an adaptive pool sees them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobKind {
+    /// The line that submitted the first of them.
+    pub location: Option<&'static Location<'static>>,
+    /// Their name, if that is what they have in common.
+    pub name: Option<String>,
+    /// Whether they compute or block.
+    pub behavior: Behavior,
+    /// How much of a core one of them uses while it runs, if that has been measured.
+    pub cpu_percent: Option<u8>,
+    /// The most of them that may run at once, as things stand.
+    pub limit: usize,
+    /// What sets that limit.
+    pub limited_by: Constraint,
+    /// Jobs that are running, or are about to.
+    pub running: usize,
+    /// Jobs that the pool is holding back.
+    pub queued: usize,
+    /// Whether more arrive than can finish in time, so that the newest start first.
+    pub is_overloaded: bool,
+}
+
+impl Stats {
+    /// Jobs that have been accepted and have not ended.
+    pub fn in_flight(&self) -> u64 {
+        (self.active + self.starting + self.nested + self.queued + self.waiting) as u64
+    }
+
+    /// Jobs that have ended, in any way.
+    pub fn ended(&self) -> u64 {
+        let ran = self.completed + self.ran_on_caller;
+        ran + self.rejected + self.discarded + self.diverted + self.cancelled + self.timed_out + self.abandoned
+    }
+}
+
+/// One line, for a log.
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { state, active, pool_size, largest_pool_size, limit, queued, completed, .. } = self;
+        write!(f, "{state}, {active} of {pool_size} workers active (largest {largest_pool_size}, limit {limit}), ")?;
+        write!(f, "{queued} queued, {completed} completed")?;
+        if self.failed + self.panicked > 0 {
+            write!(f, " ({} failed, {} panicked)", self.failed, self.panicked)?;
+        }
+        let endings = [
+            (self.ran_on_caller, "ran on the caller"),
+            (self.rejected, "rejected"),
+            (self.discarded, "discarded"),
+            (self.diverted, "diverted"),
+            (self.cancelled, "cancelled"),
+            (self.timed_out, "timed out"),
+            (self.abandoned, "abandoned"),
+        ];
+        for (count, ending) in endings.into_iter().filter(|(count, _)| *count > 0) {
+            write!(f, ", {count} {ending}")?;
+        }
+        for (name, times) in [("wait", &self.wait_time), ("run", &self.run_time)] {
+            write!(f, "; {name} p50 {:.1?}, p99 {:.1?}", times.quantile(0.5), times.quantile(0.99))?;
+        }
+        Ok(())
+    }
+}
