@@ -14,9 +14,9 @@ use crate::task::{JobInfo, JobRef};
 const QUEUE_SAMPLE: usize = 1024;
 
 impl Pool {
-    /// Takes a snapshot of the pool's sizes, counters and histograms. The sizes and counters are of one instant.
+    /// Takes a consistent snapshot of the pool's sizes, counters and histograms.
     pub fn stats(&self) -> Stats {
-        self.shared().recorder().complete(self.shared().update(|pool| pool.stats()))
+        self.shared().stats()
     }
 
     /// How many jobs the pool would run at once, as things stand. On a pool of fixed size, that is `max`.

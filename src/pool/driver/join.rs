@@ -45,12 +45,12 @@ impl Shared {
             }
             Loan::RunAsWorker(Assignment { job, max_wait, is_shed }) => {
                 take_own_timer(&job);
-                let record = |wait_time, run_time| self.recorder.ran(&job, wait_time, run_time);
                 let ending = {
                     let _runtime = job.origin().host.as_ref().map(|host| host.enter());
-                    task::with_inline_job(&job, || self.run(&job, (max_wait, is_shed), &mut clock::now(), record))
+                    task::with_inline_job(&job, || self.run(&job, max_wait, is_shed, &mut clock::now()))
                 };
-                if self.update(|pool| pool.finish_nested(&job, ending)) {
+                let recording = self.recorder.record(&job, ending);
+                if self.update(|pool| (pool.finish_nested(&job, ending), drop(recording)).0) {
                     job.deliver();
                 }
             }

@@ -27,7 +27,7 @@ pub(crate) use submit::JobSpec;
 use super::lifecycle::RunState;
 use super::settings::{Hooks, Settings, SettingsError};
 use super::state::{Actions, AfterUnlock, Locked, NewWorker, State};
-use super::statistics::Recorder;
+use super::statistics::{Recorder, Stats};
 use crate::clock::{self, Nanos};
 use crate::rt::{self, Callbacks, Host, Tenant};
 use crate::sync::Mutex;
@@ -92,6 +92,13 @@ impl Shared {
         self.state.running_jobs()
     }
 
+    pub(super) fn stats(&self) -> Stats {
+        let mut actions = Actions::new();
+        let stats = self.recorder.complete(|| self.state.update(&mut actions, |pool| pool.stats()));
+        self.perform(&mut actions);
+        stats
+    }
+
     pub(super) fn recorder(&self) -> &Recorder {
         &self.recorder
     }
@@ -103,9 +110,7 @@ impl Shared {
     /// Makes one change, with every submitted job in view, and then does what that leaves to be done.
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut Locked<'_>) -> R) -> R {
         let mut actions = Actions::new();
-        let mut pool = self.state.lock(clock::now(), &mut actions);
-        let output = change(&mut pool);
-        pool.unlock();
+        let output = self.state.update(&mut actions, change);
         if !actions.is_empty() {
             self.perform(&mut actions);
         }

@@ -6,16 +6,9 @@ use crate::pool::statistics::{Ending, Unrun};
 use crate::task::{Abort, Error, JobRef};
 
 impl Shared {
-    /// Runs or skips a job as a worker, and moves `now` to its end. The result stays hidden. If the job
-    /// runs, `record` is given its wait and its run time.
+    /// Runs or skips a job as a worker, and moves `now` to its end. The result stays hidden.
     #[inline]
-    pub(super) fn run(
-        &self,
-        job: &JobRef,
-        (max_wait, is_shed): (Nanos, bool),
-        now: &mut Nanos,
-        record: impl FnOnce(Nanos, Nanos),
-    ) -> Ending {
+    pub(super) fn run(&self, job: &JobRef, max_wait: Nanos, is_shed: bool, now: &mut Nanos) -> Ending {
         let started = *now;
         let wait_time = started.saturating_sub(job.submitted());
         if let Some(why) = job.veto(started).or((wait_time > max_wait).then_some(Abort::TimedOut)) {
@@ -28,9 +21,7 @@ impl Shared {
         self.hooks.before_job(job);
         let (outcome, ended) = job.run();
         *now = if self.hooks.after_job(job, outcome) { clock::now() } else { ended };
-        let run_time = now.saturating_sub(started);
-        record(wait_time, run_time);
-        Ending::Ran { outcome, run_time }
+        Ending::Ran { outcome, wait_time, run_time: now.saturating_sub(started) }
     }
 }
 

@@ -94,16 +94,14 @@ impl Worker<'_> {
     #[inline]
     fn run_job(&mut self, Assignment { job, max_wait, is_shed }: Assignment) -> Step {
         // The job is kept to the end, so that it is not freed under the lock.
-        let (ending, _finished) = task::with_job_in_hand(job, |job| {
-            self.pool.run(job, (max_wait, is_shed), &mut self.now, |wait_time, run_time| {
-                self.recorder.ran(job, wait_time, run_time);
-                self.meter.record(Tag::of(job).kind, run_time);
-            })
-        });
+        let (ending, job) = task::with_job_in_hand(job, |job| self.pool.run(job, max_wait, is_shed, &mut self.now));
+        ending.run_time().into_iter().for_each(|run_time| self.meter.record(Tag::of(&job).kind, run_time));
+        let recording = self.recorder.record(&job, ending);
         self.idle_since = self.now;
         let (mut pool, has_waited) = self.pool.state.lock_between_jobs(self.now, &mut self.actions);
         let step = pool.finish_job(self.id, ending, self.sample.take());
         pool.unlock();
+        drop(recording);
         if has_waited || !self.actions.is_empty() || self.meter.is_due() {
             self.pool.perform(&mut self.actions);
             if !matches!(step, Step::Deliver(_)) {
@@ -137,9 +135,8 @@ impl Worker<'_> {
             Step::Run(_) | Step::Exit => return step,
         }
         self.measure();
-        let mut pool = self.pool.state.lock(clock::stamp(), &mut self.actions);
-        let step = pool.next_step(self.id, self.idle_since, may_spin, self.sample.take());
-        pool.unlock();
+        let (id, idle_since, sample) = (self.id, self.idle_since, self.sample.take());
+        let step = self.pool.state.update(&mut self.actions, |pool| pool.next_step(id, idle_since, may_spin, sample));
         if !self.actions.is_empty() {
             self.pool.perform(&mut self.actions);
         }

@@ -32,7 +32,7 @@ use super::settings::{Limits, Settings};
 use super::statistics::{Counters, PeakTracker, Unrun};
 use super::waking::{TICK, WakeList, Waking};
 use super::workers::{WorkerId, Workers};
-use crate::clock::{MILLISECOND, NEVER, Nanos};
+use crate::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::policy::Machine;
 use crate::rt;
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering, Padded, Parker};
@@ -162,11 +162,14 @@ impl State {
         self.wake_list.pop()
     }
 
-    /// Locks the pool with every submitted job in view. What must be done afterwards is added to `actions`.
-    pub(super) fn lock<'a>(&'a self, now: Nanos, actions: &'a mut Actions) -> Locked<'a> {
-        let (mut pool, _) = self.lock_between_jobs(now, actions);
+    /// Makes one change, with every submitted job in view. What must be done afterwards is added to `actions`.
+    #[inline]
+    pub(super) fn update<R>(&self, actions: &mut Actions, change: impl FnOnce(&mut Locked<'_>) -> R) -> R {
+        let (mut pool, _) = self.lock_between_jobs(clock::stamp(), actions);
         pool.collect();
-        pool
+        let output = change(&mut pool);
+        pool.unlock();
+        output
     }
 
     /// Leaves the intake open, so the only change allowed is `finish_job`. Also says whether it had to wait.

@@ -32,7 +32,7 @@ impl From<Abort> for Unrun {
 /// What became of a job that a worker took.
 #[derive(Clone, Copy)]
 pub(in crate::pool) enum Ending {
-    Ran { outcome: Outcome, run_time: Nanos },
+    Ran { outcome: Outcome, wait_time: Nanos, run_time: Nanos },
     Skipped(Unrun),
 }
 

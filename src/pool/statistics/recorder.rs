@@ -1,7 +1,8 @@
 //! Histograms and call sites, apart from the pool's lock.
 //!
-//! Each worker writes to a record of its own, whose lock only a reader ever contends for. No two of the
-//! locks here are held at once, except that a record's is taken inside the list's.
+//! Each worker writes to a record of its own, whose lock only a reader ever contends for. The worker keeps
+//! it locked until the job has been counted, and a reader locks them all while it reads the counters, so the
+//! two agree. Locks are taken in this order: the list of records, a record, the pool's.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::sites::{Runs, SiteTable};
-use super::{CallSite, Histogram, Sample, Stats, Unrun, Usage};
+use super::{CallSite, Ending, Histogram, Sample, Stats, Unrun, Usage};
 use crate::clock::Nanos;
 use crate::sync::{Mutex, Padded};
 use crate::task::{JobRef, Site};
@@ -81,10 +82,13 @@ impl Recorder {
         WorkerRecorder { pool: self, record, key, rows: Vec::new() }
     }
 
-    /// For a job that is not a worker's own.
-    pub(in crate::pool) fn ran(&self, job: &JobRef, wait_time: Nanos, run_time: Nanos) {
+    /// Like [`WorkerRecorder::record`], for a job that is not a worker's own.
+    pub(in crate::pool) fn record(&self, job: &JobRef, ending: Ending) -> Option<impl Sized + use<'_>> {
+        let Ending::Ran { wait_time, run_time, .. } = ending else { return None };
         let row = self.sites.lock().row_of(job);
-        self.records.lock().others.add(row, wait_time, run_time);
+        let mut records = self.records.lock();
+        records.others.add(row, wait_time, run_time);
+        Some(records)
     }
 
     pub(in crate::pool) fn unrun(&self, job: &JobRef, why: Unrun) {
@@ -98,22 +102,24 @@ impl Recorder {
         *counter(&mut sites.rows()[row]) += 1;
     }
 
-    fn total(&self) -> Record {
+    /// Calls `read` while no job can be counted, and adds up the records as they were then.
+    fn total<T>(&self, read: impl FnOnce() -> T) -> (Record, T) {
         let records = self.records.lock();
-        let mut total = records.others.clone();
-        records.workers.iter().for_each(|(_, record)| total.merge(&record.lock()));
-        total
+        let workers: Vec<_> = records.workers.iter().map(|(_, record)| record.lock()).collect();
+        let (output, mut total) = (read(), records.others.clone());
+        workers.into_iter().for_each(|record| total.merge(&record));
+        (total, output)
     }
 
-    /// Adds the histograms and the usage.
-    pub(in crate::pool) fn complete(&self, stats: Stats) -> Stats {
-        let Record { wait_time, run_time, usage, .. } = self.total();
+    /// Adds the histograms and the usage to what `read` gives. It must not run users' code.
+    pub(in crate::pool) fn complete(&self, read: impl FnOnce() -> Stats) -> Stats {
+        let (Record { wait_time, run_time, usage, .. }, stats) = self.total(read);
         Stats { wait_time, run_time, usage, ..stats }
     }
 
     /// `sample` stands for `pending` jobs in all.
     pub(in crate::pool) fn call_sites(&self, running: &[JobRef], sample: &[JobRef], pending: usize) -> Vec<CallSite> {
-        let (total, mut table) = (self.total(), self.sites.lock());
+        let ((total, ()), mut table) = (self.total(|| ()), self.sites.lock());
         let [running, sample] = [running, sample].map(|jobs| Vec::from_iter(jobs.iter().map(|job| table.row_of(job))));
         let mut sites = table.rows().to_vec();
         drop(table);
@@ -136,13 +142,17 @@ pub(in crate::pool) struct WorkerRecorder<'a> {
     rows: Vec<(Site, Option<Cow<'static, str>>, usize)>,
 }
 
-impl WorkerRecorder<'_> {
+impl<'a> WorkerRecorder<'a> {
+    /// Records a job, if it ran. Keep what this returns until the pool has counted the job.
     #[inline]
-    pub(in crate::pool) fn ran(&mut self, job: &JobRef, wait_time: Nanos, run_time: Nanos) {
+    pub(in crate::pool) fn record(&mut self, job: &JobRef, ending: Ending) -> Option<impl Sized + use<'_, 'a>> {
+        let Ending::Ran { wait_time, run_time, .. } = ending else { return None };
         let (site, name) = (job.site(), &job.options().name);
         let known = self.rows.iter().find(|known| std::ptr::eq(known.0, site) && known.1 == *name).map(|known| known.2);
         let row = known.unwrap_or_else(|| self.look_up(job));
-        self.record.lock().add(row, wait_time, run_time);
+        let mut record = self.record.lock();
+        record.add(row, wait_time, run_time);
+        Some(record)
     }
 
     #[cold]

@@ -81,7 +81,7 @@ pub struct Stats {
     /// Times that the OS refused a worker thread.
     pub threads_refused: u64,
 
-    /// From submission to start, for the `completed` jobs. A job is recorded just before it is counted.
+    /// From submission to start, for the `completed` jobs.
     pub wait_time: Histogram,
     /// From start to end, hooks included, for the `completed` jobs.
     pub run_time: Histogram,
