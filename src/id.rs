@@ -3,8 +3,10 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// Each thread takes this many numbers at a time.
 const BLOCK: u64 = 1 << 10;
 
+/// Never zero.
 #[inline]
 pub(crate) fn next() -> u64 {
     static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);

@@ -3,7 +3,7 @@
 //! `Arc` is always std's: no protocol in this crate synchronises through a reference count.
 
 use std::ops::Deref;
-use std::sync::PoisonError;
+use std::sync::{PoisonError, TryLockError};
 
 #[cfg(corepool_loom)]
 use loom as platform;
@@ -52,6 +52,14 @@ impl<T> Mutex<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
     /// Locks, and says whether that meant waiting.
     #[inline]
     pub(crate) fn lock_noting_wait(&self) -> (MutexGuard<'_, T>, bool) {
@@ -77,10 +85,10 @@ impl<T> Deref for Padded<T> {
 }
 
 #[cfg(corepool_loom)]
-pub(crate) use modelled::{Parker, spin_until, threads};
+pub(crate) use modelled::{Parker, PerProcess, spin_until, threads};
 #[cfg(not(corepool_loom))]
 pub(crate) use {
-    fork::{Generation, Global},
+    fork::{Generation, Global, PerProcess},
     real::{Parker, spin_until},
 };
 

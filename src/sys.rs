@@ -12,6 +12,8 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 /// Has `before` called on any thread that is about to fork, and `in_child` in the child.
 ///
 /// `in_child` must not wait for another thread, since the child has none.
@@ -23,6 +25,60 @@ pub(crate) fn at_fork(before: Option<extern "C" fn()>, in_child: Option<extern "
     }
     #[cfg(not(unix))]
     let _ = (before, in_child);
+}
+
+/// Has `handler` called by the thread that ends the process, while the other threads still run.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    #[cfg(any(unix, windows))]
+    // SAFETY: it registers a safe function.
+    unsafe {
+        libc::atexit(handler);
+    }
+    #[cfg(not(any(unix, windows)))]
+    let _ = handler;
+}
+
+/// The addresses of the calling thread's stack.
+#[cfg(target_os = "linux")]
+pub(crate) fn stack_bounds() -> Option<Range<usize>> {
+    let (mut low, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: it fills in locals. The attributes are read and destroyed only if they were filled in.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &raw mut attributes) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(&raw const attributes, &raw mut low, &raw mut size);
+        libc::pthread_attr_destroy(&raw mut attributes);
+    }
+    Some(low.addr()..low.addr() + size)
+}
+
+#[cfg(target_vendor = "apple")]
+pub(crate) fn stack_bounds() -> Option<Range<usize>> {
+    // SAFETY: it takes only the id of the calling thread, which is alive.
+    let (high, size) = unsafe {
+        let thread = libc::pthread_self();
+        (libc::pthread_get_stackaddr_np(thread).addr(), libc::pthread_get_stacksize_np(thread))
+    };
+    Some(high.checked_sub(size)?..high)
+}
+
+#[cfg(windows)]
+pub(crate) fn stack_bounds() -> Option<Range<usize>> {
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn GetCurrentThreadStackLimits(low: *mut usize, high: *mut usize);
+    }
+    let (mut low, mut high) = (0, 0);
+    // SAFETY: it fills in locals.
+    unsafe { GetCurrentThreadStackLimits(&raw mut low, &raw mut high) };
+    Some(low..high)
+}
+
+#[cfg(not(any(target_os = "linux", target_vendor = "apple", windows)))]
+pub(crate) fn stack_bounds() -> Option<Range<usize>> {
+    None
 }
 
 /// What only Linux sets for each thread apart. A thread's id of zero means the calling thread.

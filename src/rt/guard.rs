@@ -1,129 +1,249 @@
 //! Makes a runtime wait for the jobs that it submitted, as it waits for `spawn_blocking`.
 //!
-//! While a runtime has jobs outstanding, one `Shift` sits in its blocking pool. That holds up the
-//! runtime's drop and a paused clock's auto-advance. The shift asks the pools whether they still
-//! have such jobs, so a job costs one load of `touched` and no shared write.
+//! While a runtime has unfinished jobs, one [`GuardTask`] sits in its blocking pool. That holds up
+//! the runtime's drop, and the auto-advance of a paused clock. The task asks the pools whether they
+//! still have such jobs, so a job costs one load of `is_noted` and no shared write.
 //!
-//! No job is missed. A submitter queues its job under a pool lock, then loads `touched`. A shift
-//! clears `touched`, then looks under the same lock. If the look came first, the lock orders the
-//! clearing before the load, so the submitter sets `touched` again; the shift leaves only after
-//! it has found `touched` clear under `duty`, where the submitter would start a new one.
+//! No job is missed. A submitter queues its job under a pool's lock, then loads `is_noted`. The task
+//! clears `is_noted`, then looks under the same lock. If the look came first, the lock orders the
+//! clearing before the load, so the submitter takes `state` and counts a submission. The task leaves
+//! only if it finds that count unchanged under `state`, and a later submitter starts a new task.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use super::{Host, Tenant};
-use crate::sync::{AtomicBool, AtomicU32, Mutex, Ordering};
+use tokio::runtime::Handle;
+
+use super::progress::{Counter, Progress, STALL_LIMIT};
+use super::thread::{is_own_thread, let_tokio_spawn};
+use super::{JobCounts, Tenant, Unfinished};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
 use crate::unwind;
 
-/// Shifts double in length, so a short program exits promptly and a busy one rarely pays for one.
-const FIRST_SHIFT: Duration = Duration::from_millis(10);
-const LONGEST_SHIFT: Duration = Duration::from_millis(50);
-/// Someone is waiting for the guard to leave: a paused clock, or the runtime's drop.
-const HURRIED_SHIFT: Duration = Duration::from_micros(500);
+/// How long a task sleeps before it looks at the pools. It is the most that it adds to a runtime's drop.
+const TURN: Duration = Duration::from_millis(10);
+/// How often the pools are looked at while someone is waiting for their jobs to end.
+pub(super) const POLL: Duration = Duration::from_micros(500);
 
 pub(super) struct Guard {
-    /// A job was submitted during this shift. Always set where no guard is needed.
-    touched: AtomicBool,
-    on_test_clock: AtomicBool,
-    /// Results that have left their pool but have not woken their waiter. See `hold_guard_if`.
-    undelivered: AtomicU32,
-    duty: Mutex<Duty>,
+    runtime: Handle,
+    /// The runtime first submitted from inside a job, which probably owns it and will drop it.
+    belongs_to_job: bool,
+    /// A submission has been counted since the last look at the pools began.
+    is_noted: AtomicBool,
+    is_on_test_clock: AtomicBool,
+    /// Calls of `hold` and of `release`, which count work that is in no pool, such as a stage's closure.
+    holds: AtomicU64,
+    releases: AtomicU64,
+    state: Mutex<State>,
 }
 
-#[derive(Default)]
-struct Duty {
-    manned: bool,
-    /// The runtime turned a shift away.
-    closed: bool,
-    tenants: HashMap<usize, Weak<dyn Tenant>>,
+struct State {
+    phase: Phase,
+    submissions: u64,
+    /// Upgrades for as long as the blocking thread that ran the last task exists.
+    blocking_thread: Weak<()>,
+    pools: HashMap<usize, Weak<dyn Tenant>>,
     prune_at: usize,
 }
 
-impl Guard {
-    pub(super) fn new(needed: bool) -> Self {
-        Self {
-            touched: AtomicBool::new(!needed),
-            on_test_clock: AtomicBool::new(needed && is_test_clock()),
-            undelivered: AtomicU32::new(0),
-            duty: Mutex::new(Duty::default()),
-        }
-    }
-
-    pub(super) fn add_tenant(&self, pool: Weak<dyn Tenant>) {
-        let mut duty = self.duty.lock();
-        if duty.tenants.len() >= duty.prune_at {
-            duty.tenants.retain(|_, pool| pool.strong_count() > 0);
-            duty.prune_at = 2 * duty.tenants.len() + 8;
-        }
-        duty.tenants.insert(pool.as_ptr().addr(), pool);
-    }
-
-    /// Looks at the pools, and gives up the post if they have nothing left.
-    fn try_leave(&self, host: &Host) -> bool {
-        if self.touched.load(Ordering::Relaxed) {
-            return false;
-        }
-        let pools: Vec<_> = self.duty.lock().tenants.values().filter_map(Weak::upgrade).collect();
-        if pools.iter().any(|pool| pool.has_jobs_of(host)) || self.undelivered.load(Ordering::Acquire) > 0 {
-            return false;
-        }
-        let mut duty = self.duty.lock();
-        duty.manned = self.touched.load(Ordering::Relaxed);
-        !duty.manned
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// The runtime is never dropped, so it gets no task.
+    Permanent,
+    Unguarded,
+    /// The OS refused the task a thread at this instant.
+    Refused(Instant),
+    Guarded,
+    /// The runtime has shut down, and its task is waiting for the jobs or has found them stuck.
+    Draining,
+    /// The runtime has shut down, and nothing is waiting for any jobs that it has.
+    Closed,
 }
 
-impl Host {
-    /// Call after a job of this runtime has entered a pool.
+impl Guard {
+    pub(super) fn new(runtime: Handle, can_be_dropped: bool) -> Arc<Self> {
+        let phase = if can_be_dropped { Phase::Unguarded } else { Phase::Permanent };
+        let state = State { phase, submissions: 0, blocking_thread: Weak::new(), pools: HashMap::new(), prune_at: 0 };
+        Arc::new(Self {
+            runtime,
+            belongs_to_job: is_own_thread(),
+            is_noted: AtomicBool::new(false),
+            is_on_test_clock: AtomicBool::new(can_be_dropped && is_test_clock()),
+            holds: AtomicU64::new(0),
+            releases: AtomicU64::new(0),
+            state: Mutex::new(state),
+        })
+    }
+
+    pub(super) fn add_pool(&self, pool: Weak<dyn Tenant>) {
+        let mut state = self.state.lock();
+        if state.pools.len() >= state.prune_at {
+            state.pools.retain(|_, pool| pool.strong_count() > 0);
+            state.prune_at = 2 * state.pools.len() + 1;
+        }
+        state.pools.insert(pool.as_ptr().addr(), pool);
+    }
+
     #[inline]
-    pub(crate) fn job_submitted(self: &Arc<Self>) {
-        if !self.guard.touched.load(Ordering::Relaxed) {
-            self.post_guard();
+    pub(super) fn job_submitted(self: &Arc<Self>) {
+        if !self.is_noted.load(Ordering::Relaxed) {
+            self.note_submission();
         }
     }
 
     #[cold]
-    fn post_guard(self: &Arc<Self>) {
-        let mut duty = self.guard.duty.lock();
-        self.guard.touched.store(true, Ordering::Relaxed);
-        if std::mem::replace(&mut duty.manned, true) {
+    fn note_submission(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.submissions += 1;
+        if matches!(state.phase, Phase::Refused(at) if at.elapsed() < TURN) {
             return;
         }
-        drop(duty);
-        if !Shift::start(self, FIRST_SHIFT) {
-            let mut duty = self.guard.duty.lock();
-            duty.manned = false;
-            self.guard.touched.store(false, Ordering::Relaxed);
+        self.is_noted.store(true, Ordering::Relaxed);
+        if !matches!(state.phase, Phase::Unguarded | Phase::Refused(_)) {
+            return;
+        }
+        state.phase = Phase::Guarded;
+        // tokio panics if the OS refuses it a blocking thread, unless it has one already.
+        let has_thread = state.blocking_thread.strong_count() > 0;
+        drop(state);
+        let guard = self.clone();
+        let spawn = move || GuardTask::spawn(guard);
+        match if has_thread { unwind::catch(spawn) } else { let_tokio_spawn(spawn) } {
+            Ok(true) => {}
+            Ok(false) => self.state.lock().phase = Phase::Closed,
+            Err(_) => {
+                let mut state = self.state.lock();
+                state.phase = Phase::Refused(Instant::now());
+                self.is_noted.store(false, Ordering::Relaxed);
+            }
         }
     }
 
-    /// Whether the runtime still runs tasks. If so, it is guarded for a moment.
-    pub(crate) fn is_alive(self: &Arc<Self>) -> bool {
-        let is_open = || !self.guard.duty.lock().closed;
-        // Only posting a guard shows whether a runtime has gone.
-        is_open() && {
-            self.job_submitted();
-            is_open()
-        }
+    /// Whether the runtime is known to have shut down. Only a submission is sure to find that out.
+    pub(super) fn has_shut_down(&self) -> bool {
+        matches!(self.state.lock().phase, Phase::Draining | Phase::Closed)
     }
 
-    /// Keeps the guard until a result that is leaving its pool has woken its waiter, if that matters:
-    /// a test clock must not move before then, and a stage may be about to submit another job.
-    /// Returns whether `release_guard` must follow.
+    /// Whether the runtime's shutdown has given the jobs all the time that they are to get.
+    pub(super) fn is_draining(&self) -> bool {
+        self.state.lock().phase == Phase::Draining
+    }
+
     #[inline]
-    pub(crate) fn hold_guard_if(&self, is_for_stage: bool) -> bool {
-        let matters = is_for_stage || self.guard.on_test_clock.load(Ordering::Relaxed);
-        if matters {
-            self.guard.undelivered.fetch_add(1, Ordering::Relaxed);
-        }
-        matters
+    pub(super) fn is_on_test_clock(&self) -> bool {
+        self.is_on_test_clock.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn release_guard(&self) {
-        self.guard.undelivered.fetch_sub(1, Ordering::Release);
+    /// Counts as a running job until `release`.
+    #[inline]
+    pub(super) fn hold(&self) {
+        self.holds.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn release(&self) {
+        self.releases.fetch_add(1, Ordering::Release);
+    }
+
+    pub(super) fn held(&self) -> JobCounts {
+        // Reading the releases first shows the hold of each one.
+        let ended = self.releases.load(Ordering::Acquire);
+        JobCounts { unfinished: self.holds.load(Ordering::Relaxed) - ended, ended }
+    }
+
+    /// Call before a look at the pools. If it gives the same count afterwards, the look missed no job.
+    pub(super) fn submissions(&self) -> u64 {
+        let state = self.state.lock();
+        self.is_noted.store(false, Ordering::Relaxed);
+        state.submissions
+    }
+
+    fn pools(&self) -> Vec<Arc<dyn Tenant>> {
+        self.state.lock().pools.values().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(super) fn busy_pools(&self) -> Vec<Arc<dyn Tenant>> {
+        let mut pools = self.pools();
+        pools.retain(|pool| pool.jobs_of(self.runtime.id()) != Unfinished::None);
+        pools
+    }
+
+    pub(super) fn unfinished(&self) -> Unfinished {
+        let in_pools = self.pools().iter().map(|pool| pool.jobs_of(self.runtime.id())).max();
+        if self.held().unfinished > 0 { Unfinished::Running } else { in_pools.unwrap_or(Unfinished::None) }
+    }
+
+    /// Counts all the work that this runtime's jobs may be waiting behind.
+    pub(super) fn counters(self: &Arc<Self>) -> Vec<Counter> {
+        let guard = self.clone();
+        let pools = self.busy_pools().into_iter().map(|pool| Box::new(move || pool.job_counts()) as Counter);
+        pools.chain([Box::new(move || guard.held()) as Counter]).collect()
+    }
+
+    /// Enters `phase` unless there has been a submission since the count was `submissions`.
+    fn try_leave(&self, submissions: u64, phase: Phase) -> bool {
+        let mut state = self.state.lock();
+        let is_quiet = state.submissions == submissions;
+        if is_quiet {
+            state.phase = phase;
+        }
+        is_quiet
+    }
+
+    /// Guards for one turn. Then it queues a new task behind the runtime's other blocking work, so
+    /// that even a runtime with one blocking thread is not starved.
+    fn take_turn(self: &Arc<Self>) {
+        thread_local!(static THIS_THREAD: Arc<()> = Arc::new(()));
+        self.state.lock().blocking_thread = THIS_THREAD.with(Arc::downgrade);
+        loop {
+            self.is_on_test_clock.store(is_test_clock(), Ordering::Relaxed);
+            let submissions = self.submissions();
+            thread::sleep(if self.is_on_test_clock() { POLL } else { TURN });
+            // A busy runtime's pools are left in peace.
+            let is_idle = !self.is_noted.load(Ordering::Relaxed) && self.unfinished() == Unfinished::None;
+            if is_idle && self.try_leave(submissions, Phase::Unguarded) {
+                return;
+            }
+            match unwind::catch(|| GuardTask::spawn(self.clone())) {
+                Ok(true) => return,
+                Ok(false) => return self.drain(),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Holds up the runtime's drop until its jobs have ended or are stuck.
+    fn drain(self: &Arc<Self>) {
+        self.state.lock().phase = Phase::Draining;
+        let mut progress = Progress::of(self.counters());
+        loop {
+            let (submissions, unfinished) = (self.submissions(), self.unfinished());
+            if unfinished == Unfinished::None && self.try_leave(submissions, Phase::Closed) {
+                return;
+            }
+            let patience = self.patience(unfinished);
+            if progress.stalled_for() >= patience {
+                if patience < STALL_LIMIT {
+                    self.state.lock().phase = Phase::Closed;
+                }
+                return tracing::warn!(
+                    "a runtime's drop stopped waiting for jobs that made no progress in {patience:?}"
+                );
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    /// Jobs may be waiting for the very worker that is dropping the runtime, and tokio does not say who
+    /// that is. So each sign of it cuts the wait. The jobs still run, and the process's exit waits for them.
+    fn patience(&self, unfinished: Unfinished) -> Duration {
+        match (self.belongs_to_job, unfinished == Unfinished::Queued) {
+            (false, false) => STALL_LIMIT,
+            (true, false) | (false, true) => STALL_LIMIT / 10,
+            (true, true) => STALL_LIMIT / 100,
+        }
     }
 }
 
@@ -134,47 +254,30 @@ fn is_test_clock() -> bool {
     seen < before || seen > Instant::now()
 }
 
-/// One turn of guard duty. It then queues its successor behind the runtime's other blocking work,
-/// so that even a runtime with one blocking thread is not starved.
-///
-/// The work is in the destructor because a runtime that is shutting down drops queued closures.
-struct Shift {
-    host: Arc<Host>,
-    length: Duration,
-    /// Holds the starter's id during `spawn_blocking`. A runtime that has shut down drops the
-    /// closure inside that call, where it must not wait.
-    starter: Arc<Mutex<Option<ThreadId>>>,
+/// Takes one turn in its destructor, because a runtime that is shutting down drops queued closures unrun.
+struct GuardTask {
+    guard: Arc<Guard>,
+    /// The thread that is inside `spawn_blocking` with this task. A runtime that has already shut
+    /// down drops the task inside that call, where it must not wait.
+    spawning_thread: Arc<Mutex<Option<ThreadId>>>,
 }
 
-impl Shift {
-    /// Returns whether the runtime took it.
-    fn start(host: &Arc<Host>, length: Duration) -> bool {
-        let starter = Arc::new(Mutex::new(Some(thread::current().id())));
-        let shift = Self { host: host.clone(), length, starter: starter.clone() };
-        let spawned = unwind::catch(|| drop(host.handle.spawn_blocking(move || drop(shift))));
-        let taken = starter.lock().take().is_some();
-        if spawned.is_ok() && !taken {
-            host.guard.duty.lock().closed = true;
-        }
-        taken
+impl GuardTask {
+    /// Returns whether the runtime took the task.
+    fn spawn(guard: Arc<Guard>) -> bool {
+        let spawning_thread = Arc::new(Mutex::new(Some(thread::current().id())));
+        let runtime = guard.runtime.clone();
+        let task = Self { guard, spawning_thread: spawning_thread.clone() };
+        runtime.spawn_blocking(move || drop(task));
+        spawning_thread.lock().take().is_some()
     }
 }
 
-impl Drop for Shift {
+impl Drop for GuardTask {
     fn drop(&mut self) {
-        if self.starter.lock().take_if(|id| *id == thread::current().id()).is_some() {
-            return;
-        }
-        let guard = &self.host.guard;
-        let mut hurried = is_test_clock();
-        guard.on_test_clock.store(hurried, Ordering::Relaxed);
-        loop {
-            guard.touched.store(false, Ordering::Relaxed);
-            thread::sleep(if hurried { HURRIED_SHIFT } else { self.length });
-            if guard.try_leave(&self.host) || Self::start(&self.host, LONGEST_SHIFT.min(self.length * 2)) {
-                return;
-            }
-            hurried = true;
+        let was_turned_away = self.spawning_thread.lock().take_if(|id| *id == thread::current().id()).is_some();
+        if !was_turned_away {
+            self.guard.take_turn();
         }
     }
 }

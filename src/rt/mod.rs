@@ -7,13 +7,20 @@ mod callbacks;
 #[cfg(not(corepool_loom))]
 mod cores;
 #[cfg(not(corepool_loom))]
+mod exit;
+#[cfg(not(corepool_loom))]
 mod guard;
 #[cfg(corepool_loom)]
 pub mod model;
 #[cfg(not(corepool_loom))]
+mod progress;
+#[cfg(not(corepool_loom))]
 mod runtime;
+mod source;
 #[cfg(not(corepool_loom))]
 mod spawner;
+#[cfg(not(corepool_loom))]
+mod stack;
 #[cfg(not(corepool_loom))]
 mod startup;
 #[cfg(not(corepool_loom))]
@@ -22,21 +29,18 @@ pub(crate) mod timer;
 mod usage;
 
 pub(crate) use callbacks::Callbacks;
+pub(crate) use source::{JobCounts, Tenant, Unfinished};
 pub(crate) use usage::{OsThread, ThreadUsage, thread_usage, time_waited_for_cores};
 
 #[cfg(corepool_loom)]
-pub(crate) use model::{Host, RuntimeId, cores, current_runtime, spawn_thread, spawn_worker};
+pub(crate) use model::{
+    Host, RuntimeId, cores, current_runtime, has_stack_for_job, prepare_process, spawn_thread, spawn_worker,
+};
 #[cfg(not(corepool_loom))]
 pub(crate) use {
     cores::cores,
     runtime::{Host, RuntimeId, current_runtime},
-    startup::spawn_worker,
+    stack::has_stack_for_job,
+    startup::{prepare_process, spawn_worker},
     thread::spawn_thread,
 };
-
-/// A pool, as a runtime that submits to it sees it.
-pub(crate) trait Tenant: Send + Sync {
-    /// Whether dropping `host`'s runtime has a job here to wait for.
-    #[cfg_attr(corepool_loom, expect(dead_code))]
-    fn has_jobs_of(&self, host: &Host) -> bool;
-}

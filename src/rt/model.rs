@@ -127,6 +127,13 @@ pub(crate) fn cores() -> usize {
     2
 }
 
+pub(crate) fn prepare_process() {}
+
+/// No model nests jobs deeply.
+pub(crate) fn has_stack_for_job(_job_size: usize) -> bool {
+    true
+}
+
 pub(crate) type RuntimeId = ();
 
 std::thread_local!(static HOST: Arc<Host> = Arc::new(Host));
@@ -144,6 +151,17 @@ pub(crate) fn current_runtime() -> Option<RuntimeId> {
     IS_ASYNC.with(Cell::get).then_some(())
 }
 
+/// Keeps a thread inside the runtime, as tokio's `EnterGuard` does.
+pub(crate) struct Entered {
+    was_async: bool,
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        IS_ASYNC.with(|flag| flag.set(self.was_async));
+    }
+}
+
 pub(crate) struct Host;
 
 impl Host {
@@ -155,9 +173,11 @@ impl Host {
         Ok(HOST.with(Arc::clone))
     }
 
-    pub(crate) fn enter(&self) -> &Self {
-        self
+    pub(crate) fn enter(&self) -> Entered {
+        Entered { was_async: IS_ASYNC.with(|flag| flag.replace(true)) }
     }
+
+    pub(crate) fn id(&self) -> RuntimeId {}
 
     pub(crate) fn add_tenant(&self, _pool: Weak<dyn Tenant>) {}
 

@@ -29,6 +29,7 @@ global! {
 thread_local! {
     /// The runtime that this thread was in when it last forked, and the process in which it did.
     static FORKED_IN: Cell<Option<(RuntimeId, Generation)>> = const { Cell::new(None) };
+    static ENDED_INSIDE_RUNTIME: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline]
@@ -38,15 +39,15 @@ pub(crate) fn current_runtime() -> Option<RuntimeId> {
 
 /// A runtime that jobs are submitted from. There is one for each, shared by all pools.
 pub(crate) struct Host {
-    pub(super) handle: Handle,
-    pub(super) guard: Guard,
+    handle: Handle,
+    guard: Arc<Guard>,
 }
 
 impl Host {
     /// The calling thread's runtime, or the fallback if it has none that works.
     pub(crate) fn current() -> Result<Arc<Self>, String> {
-        watch_forks();
         let current = Handle::try_current().ok().filter(|handle| !is_inherited(handle));
+        watch_thread_end();
         current.map_or_else(Self::fallback, |handle| Ok(Self::of(handle, true)))
     }
 
@@ -77,7 +78,7 @@ impl Host {
         if let Some(runtime) = runtimes.get(&id).and_then(Weak::upgrade) {
             return runtime;
         }
-        let runtime = Arc::new(Self { handle, guard: Guard::new(can_be_dropped) });
+        let runtime = Arc::new(Self { guard: Guard::new(handle.clone(), can_be_dropped), handle });
         runtimes.retain(|_, runtime| runtime.strong_count() > 0);
         runtimes.insert(id, Arc::downgrade(&runtime));
         runtime
@@ -89,10 +90,68 @@ impl Host {
         (!is_exiting).then(|| self.handle.enter())
     }
 
+    #[inline]
+    pub(crate) fn id(&self) -> RuntimeId {
+        self.handle.id()
+    }
+
     /// Call before this runtime's first job enters `pool`.
     pub(crate) fn add_tenant(&self, pool: Weak<dyn Tenant>) {
-        self.guard.add_tenant(pool);
+        self.guard.add_pool(pool);
     }
+
+    /// Call after a job of this runtime has entered a pool.
+    #[inline]
+    pub(crate) fn job_submitted(&self) {
+        self.guard.job_submitted();
+    }
+
+    /// Whether the runtime still runs tasks. If it does, its drop is held up for a moment.
+    pub(crate) fn is_alive(&self) -> bool {
+        self.guard.job_submitted();
+        !self.guard.has_shut_down()
+    }
+
+    /// Makes a result that is leaving its pool count as a running job until it has woken its waiter, if
+    /// that matters: a test clock must not move before then, and a stage may be about to submit a job.
+    /// Returns whether `release_guard` must follow.
+    #[inline]
+    pub(crate) fn hold_guard_if(&self, is_for_stage: bool) -> bool {
+        let matters = is_for_stage || self.guard.is_on_test_clock();
+        if matters {
+            self.guard.hold();
+        }
+        matters
+    }
+
+    pub(crate) fn release_guard(&self) {
+        self.guard.release();
+    }
+}
+
+/// The guards of all the runtimes that may have jobs.
+pub(super) fn guards() -> Vec<Arc<Guard>> {
+    let runtimes: Vec<_> = RUNTIMES.lock().values().filter_map(Weak::upgrade).collect();
+    runtimes.iter().map(|runtime| runtime.guard.clone()).collect()
+}
+
+/// For an exit handler: whether the calling thread was inside a runtime when it began to exit.
+/// It can say no in error, for a thread that has never submitted a job.
+pub(super) fn ended_inside_runtime() -> bool {
+    ENDED_INSIDE_RUNTIME.get() || current_runtime().is_some()
+}
+
+/// An exit destroys tokio's thread-local before it calls any handler. This one is younger, so it goes first.
+fn watch_thread_end() {
+    struct Watcher;
+    impl Drop for Watcher {
+        fn drop(&mut self) {
+            ENDED_INSIDE_RUNTIME.set(current_runtime().is_some());
+        }
+    }
+
+    thread_local!(static WATCHER: Watcher = const { Watcher });
+    let _ = WATCHER.try_with(|_| ());
 }
 
 /// Whether this runtime's threads were left behind in the parent process.
@@ -100,7 +159,7 @@ fn is_inherited(runtime: &Handle) -> bool {
     FORKED_IN.get().is_some_and(|(id, process)| id == runtime.id() && process.is_inherited())
 }
 
-fn watch_forks() {
+pub(super) fn watch_forks() {
     extern "C" fn note_runtime() {
         FORKED_IN.set(current_runtime().map(|id| (id, Generation::current())));
     }

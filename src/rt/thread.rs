@@ -3,6 +3,7 @@
 //! They are std's threads and not tokio's blocking threads, because tokio reports a refusal only by
 //! a panic, which a program built with `panic = "abort"` cannot catch.
 
+use std::cell::Cell;
 use std::sync::{PoisonError, RwLock};
 use std::thread::Builder;
 
@@ -15,6 +16,23 @@ global! {
     static STARTING: RwLock<()> = RwLock::new(());
 }
 
+thread_local! {
+    static IS_OWN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this crate started the calling thread.
+pub(super) fn is_own_thread() -> bool {
+    IS_OWN.get()
+}
+
+/// Whether the calling thread could be the one that runs `main`. Only Linux tells for sure.
+pub(super) fn may_be_main_thread() -> bool {
+    #[cfg(target_os = "linux")]
+    return nix::unistd::gettid() == nix::unistd::getpid();
+    #[cfg(not(target_os = "linux"))]
+    return !is_own_thread();
+}
+
 /// Runs `body` on a new thread, or says why the OS refused.
 pub(crate) fn spawn_thread(
     name: String,
@@ -25,6 +43,10 @@ pub(crate) fn spawn_thread(
     if let Some(bytes) = stack_size {
         builder = builder.stack_size(bytes);
     }
+    let body = move || {
+        IS_OWN.set(true);
+        body();
+    };
     spawner::run(move || {
         let _starting = STARTING.read().unwrap_or_else(PoisonError::into_inner);
         builder.spawn(body).map(drop).map_err(|error| error.to_string())

@@ -18,7 +18,6 @@ pub(crate) use silent::{OsThread, thread_usage, time_waited_for_cores};
 #[cfg(all(target_os = "linux", not(corepool_loom)))]
 mod linux {
     use std::fs;
-    use std::sync::LazyLock;
     use std::time::Duration;
 
     use nix::sys::resource::{UsageWho, getrusage};
@@ -27,6 +26,7 @@ mod linux {
 
     use super::{Nanos, ThreadUsage};
     use crate::clock;
+    use crate::sync::global;
 
     /// A thread of this process, as the OS knows it.
     #[derive(Clone, Copy)]
@@ -47,16 +47,16 @@ mod linux {
     }
 
     pub(crate) fn thread_usage() -> Option<ThreadUsage> {
-        // Some sandboxes count no sleeps, and there every blocked job would pass for preempted.
-        static COUNTS_SLEEPS: LazyLock<bool> = LazyLock::new(|| {
-            (0..8).any(|_| {
+        global! {
+            /// Some sandboxes count no sleeps, and there every blocked job would pass for preempted.
+            static COUNTS_SLEEPS: bool = (0..8).any(|_| {
                 let has_slept = read().is_some_and(|usage| usage.sleeps > 0);
                 if !has_slept {
                     std::thread::sleep(Duration::from_micros(20));
                 }
                 has_slept
-            })
-        });
+            });
+        }
         COUNTS_SLEEPS.then(read).flatten()
     }
 

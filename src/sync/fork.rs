@@ -51,21 +51,38 @@ pub(crate) struct PerProcess<T> {
 }
 
 impl<T> PerProcess<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { generation: Generation::current(), value: value.into(), child: OnceBox::new() }
+    }
+
     const fn of(generation: Generation) -> Self {
         Self { generation, value: OnceLock::new(), child: OnceBox::new() }
     }
 
+    /// In a forked child, the first call makes the value from that of the nearest ancestor.
     #[inline]
-    pub(crate) fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
-        let mut cell = self;
-        while cell.generation.is_inherited() {
-            cell = cell.child.get_or_init(|| Box::new(Self::of(Generation::current())));
+    pub(crate) fn get_or_inherit(&self, inherit: impl FnOnce(&T) -> T) -> &T {
+        self.get_or_init(|ancestor| inherit(ancestor.expect("`new` gave the first cell a value")))
+    }
+
+    #[inline]
+    fn get_or_init(&self, init: impl FnOnce(Option<&T>) -> T) -> &T {
+        match self.value.get() {
+            Some(value) if !self.generation.is_inherited() => value,
+            _ => self.find_or_init(init),
         }
-        cell.value.get().unwrap_or_else(|| {
-            // Forks must be counted from before the cell is locked.
-            Generation::current();
-            cell.value.get_or_init(init)
-        })
+    }
+
+    #[cold]
+    fn find_or_init(&self, init: impl FnOnce(Option<&T>) -> T) -> &T {
+        // This comes first, since forks must be counted from before any cell is locked.
+        let generation = Generation::current();
+        let (mut cell, mut ancestor) = (self, None);
+        while cell.generation.is_inherited() {
+            ancestor = cell.value.get().or(ancestor);
+            cell = cell.child.get_or_init(|| Box::new(Self::of(generation)));
+        }
+        cell.value.get_or_init(|| init(ancestor))
     }
 }
 
@@ -94,6 +111,6 @@ impl<T> Deref for Global<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        self.cell.get_or_init(self.init)
+        self.cell.get_or_init(|_| (self.init)())
     }
 }

@@ -31,6 +31,19 @@ impl Parker {
     }
 }
 
+/// A model never forks.
+pub(crate) struct PerProcess<T>(T);
+
+impl<T> PerProcess<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    pub(crate) fn get_or_inherit(&self, _inherit: impl FnOnce(&T) -> T) -> &T {
+        &self.0
+    }
+}
+
 /// A spin is one look, which loom tries before and after each write that it could see.
 pub(crate) fn spin_until(_limit: Nanos, ready: impl Fn() -> bool) -> bool {
     ready()

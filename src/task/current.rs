@@ -35,11 +35,6 @@ pub(crate) fn with_inline_job<T>(job: &JobRef, code: impl FnOnce() -> T) -> T {
     output
 }
 
-/// How many jobs this thread is running inline, one inside another.
-pub(crate) fn inline_depth() -> usize {
-    INLINE.try_with(|inline| inline.borrow().len()).unwrap_or(0)
-}
-
 fn in_hand_is(test: impl Fn(&JobRef) -> bool) -> bool {
     IN_HAND.try_with(|in_hand| in_hand.borrow().as_ref().is_some_and(test)).unwrap_or(false)
 }

@@ -128,8 +128,8 @@ pub enum RejectReason {
     NoThread(String),
     /// A job joined a later job with its own key, which could never start.
     WouldDeadlock,
-    /// No worker is free, and the thread that waits for the job is too deep in other jobs to run it.
-    /// A thread runs one level for each 8 KiB of its stack: 256 by default.
+    /// No worker is free, and the thread that waits for the job has too little stack left to run it.
+    /// That takes a third of the stack, and more for a large closure.
     TooDeep,
 }
 
@@ -179,7 +179,9 @@ impl fmt::Display for Rejected {
             }
             RejectReason::NoThread(cause) => write!(f, "no thread could be started: {cause}"),
             RejectReason::WouldDeadlock => f.write_str("an earlier job with the same key is waiting for it"),
-            RejectReason::TooDeep => f.write_str("jobs that wait for jobs are nested too deeply; raise `stack_size`"),
+            RejectReason::TooDeep => {
+                f.write_str("jobs that wait for jobs are nested too deeply for the stack; raise `stack_size`")
+            }
         }?;
         let Load { busy, max, queued, capacity } = self.load();
         write!(f, " ({busy} of {max} workers busy, {queued}")?;

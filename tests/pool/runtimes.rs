@@ -238,3 +238,53 @@ fn a_job_from_a_destructor_runs_although_its_runtime_is_being_dropped() {
     assert!(pool.shutdown_gracefully_blocking(PATIENCE).terminated);
     assert_eq!(runs.get(), 1);
 }
+
+/// Runs `job` on the only worker of a pool, and fails unless it ends well before a stuck job would be given up.
+fn assert_no_deadlock(pool: &Pool, job: impl FnOnce() + Send + 'static) {
+    assert_eq!(pool.supply_async(job).or_timeout(Duration::from_secs(8)).join(), Ok(()));
+}
+
+#[test]
+fn a_job_can_drop_a_runtime_whose_jobs_are_queued_behind_it() {
+    for runtime in runtimes() {
+        let (pool, ran) = (fixed_pool(1, Queue::unbounded()), Counter::new());
+        let (own, count) = (pool.clone(), ran.adder());
+        assert_no_deadlock(&pool, move || runtime.block_on(async { own.execute(count).unwrap() }));
+        ran.wait_for(1);
+    }
+}
+
+#[test]
+fn a_job_can_drop_a_runtime_whose_own_threads_submitted() {
+    let (pool, ran) = (fixed_pool(1, Queue::unbounded()), Counter::new());
+    let (own, count) = (pool.clone(), ran.adder());
+    assert_no_deadlock(&pool, move || {
+        let runtime = Builder::new_multi_thread().worker_threads(1).build().unwrap();
+        runtime.block_on(runtime.spawn(async move { own.execute(count).unwrap() })).unwrap();
+    });
+    ran.wait_for(1);
+}
+
+#[test]
+fn a_job_can_drop_a_runtime_whose_job_on_another_pool_waits_for_it() {
+    let (pool, other, ran) = (fixed_pool(1, Queue::unbounded()), fixed_pool(1, Queue::unbounded()), Counter::new());
+    let (own, count) = (pool.clone(), ran.adder());
+    let wait_for_first_pool = move || own.supply_async(count).join().unwrap();
+    assert_no_deadlock(&pool, move || runtime().block_on(async { other.execute(wait_for_first_pool).unwrap() }));
+    ran.wait_for(1);
+}
+
+#[test]
+fn a_runtime_that_a_job_drops_still_waits_for_jobs_that_can_run() {
+    let (pool, ran) = (fixed_pool(2, Queue::unbounded()), Counter::new());
+    let own = pool.clone();
+    let job = move || {
+        let (gate, count) = (Gate::new(), ran.adder());
+        let (wait, runtime) = (gate.waiter(), runtime());
+        runtime.block_on(async { own.execute(move || (wait(), thread::sleep(ms(50)), count()).2).unwrap() });
+        gate.wait_for(1);
+        drop((gate, runtime));
+        ran.get()
+    };
+    assert_eq!(pool.supply_async(job).join(), Ok(1));
+}

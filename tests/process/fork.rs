@@ -1,5 +1,7 @@
 //! A forked child has none of its parent's threads, and needs none.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use corepool::{Error, Pool, Queue, StageExt};
@@ -47,5 +49,62 @@ fn a_job_in_a_child_does_not_get_the_parents_runtime() {
         in_fork(|| use_in_full(&new_pool()));
         let from_a_job = || in_fork(|| use_in_full(&new_pool()));
         assert_eq!(thread::spawn(move || new_pool().supply_async(from_a_job).join()).join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
+fn an_inherited_pool_starts_afresh_with_its_settings_and_hooks() {
+    in_child(|| {
+        let (hooked, ran) = (Counter::new(), Counter::new());
+        let count = hooked.adder();
+        let pool = Pool::builder("inherited").core(1).max(1).before_job(move |_| count()).build().unwrap();
+        let gate = occupy(&pool, 1);
+        pool.execute(ran.adder()).unwrap();
+        pool.reconfigure(|s| s.keep_alive(HOUR)).unwrap();
+        in_fork(|| {
+            assert_eq!((pool.settings().get_keep_alive(), pool.stats().submitted), (HOUR, 0));
+            pool.reconfigure(|s| s.max(2)).unwrap();
+            use_in_full(&pool);
+            in_fork(|| assert_eq!(pool.settings().get_max(), 2));
+            assert!(pool.shutdown_gracefully_blocking(PATIENCE).terminated);
+            assert!(hooked.get() > 1 && ran.get() == 0);
+            in_fork(|| assert_eq!(pool.supply_async(|| ()).join(), Err(Error::ShutDown)));
+        });
+        gate.open();
+        ran.wait_for(1);
+    });
+}
+
+#[test]
+fn a_fork_in_the_middle_of_any_call_leaves_a_child_that_works() {
+    in_child(|| {
+        let (pool, is_over, rounds) = (new_pool(), Arc::new(AtomicBool::new(false)), Counter::new());
+        pool.prestart_all_core_threads();
+        let calls: [fn(&Pool); 3] = [
+            |pool| pool.supply_async(|| ()).or_timeout(HOUR).join().unwrap(),
+            |pool| drop((pool.stats(), pool.call_sites(), pool.schedule(HOUR, || ()).cancel())),
+            |pool| pool.reconfigure(|s| s.keep_alive(HOUR)).unwrap(),
+        ];
+        let callers = calls.map(|call| {
+            let (pool, is_over, rounds) = (pool.clone(), is_over.clone(), rounds.clone());
+            background(move || {
+                call(&pool);
+                rounds.add();
+                while !is_over.load(Ordering::Relaxed) {
+                    call(&pool);
+                }
+            })
+        });
+        rounds.wait_for(3);
+        let mut watcher = Some(pool.watch_peaks());
+        for _ in 0..30 {
+            in_fork(|| {
+                drop(watcher.take());
+                use_in_full(&pool);
+                use_in_full(&new_pool());
+            });
+        }
+        is_over.store(true, Ordering::Relaxed);
+        callers.into_iter().for_each(Background::finish);
     });
 }

@@ -5,8 +5,13 @@ mod support;
 
 #[cfg(target_os = "linux")]
 mod attributes;
+mod exit;
 #[cfg(target_os = "linux")]
 mod fork;
 #[cfg(target_os = "linux")]
 mod os;
 mod parking;
+mod program;
+mod stack;
+#[cfg(target_os = "linux")]
+mod thread_limit;

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fs, thread};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, Uid, alarm, fork, gettid, setuid};
@@ -19,6 +19,18 @@ pub fn give_up_privileges() {
     if Uid::effective().is_root() {
         setuid(Uid::from_raw(65534)).unwrap();
     }
+}
+
+/// Lowers the user's limit on threads below the number that exist.
+pub fn refuse_threads() {
+    give_up_privileges();
+    setrlimit(Resource::RLIMIT_NPROC, 1, getrlimit(Resource::RLIMIT_NPROC).unwrap().1).unwrap();
+    assert!(thread::Builder::new().spawn(|| ()).is_err());
+}
+
+pub fn allow_threads() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NPROC).unwrap();
+    setrlimit(Resource::RLIMIT_NPROC, most, most).unwrap();
 }
 
 /// Runs `body` on the only thread of a forked child. Fails if it panics or hangs.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Pool;
 use crate::pool::driver::Shared;
 use crate::pool::settings::{Hooks, Queue, Rejection, Settings, SettingsError, setters};
+use crate::rt;
 use crate::task::{JobInfo, Outcome};
 
 /// Describes a pool. Start with [`Pool::builder`].
@@ -87,7 +88,7 @@ impl Builder {
         self
     }
 
-    /// Makes the pool. It needs no runtime, and starts no thread until it has a job.
+    /// Makes the pool. It needs no runtime, and starts no worker until it has a job.
     ///
     /// # Errors
     ///
@@ -102,7 +103,8 @@ impl Builder {
             return Err(SettingsError::new(setting, "a thread's name cannot contain a NUL character"));
         }
         self.settings.warn_if_max_is_unused(&self.name);
-        Ok(Pool::new(Shared::new(self.name.into(), thread_name, self.settings, self.hooks)))
+        rt::prepare_process();
+        Ok(Pool::new(Shared::new(self.name.into(), thread_name, self.settings, self.hooks.into())))
     }
 }
 

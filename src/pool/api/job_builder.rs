@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::future::Future;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::panic::Location;
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use super::Pool;
 use crate::clock::{self, NEVER};
 use crate::pool::driver::JobSpec;
 use crate::pool::settings::Refused;
+use crate::sync::global;
 use crate::task::{Fallible, Plain, Task};
 
 /// One job's options, then a way to submit it. Start with [`Pool::job`].
@@ -71,7 +71,9 @@ impl JobBuilder<'_> {
     /// Keyed jobs that wait for room keep their order among themselves, whatever their keys. A key is
     /// like a lock: two jobs that each join a job with the other's key wait until one times out.
     pub fn key(mut self, key: impl Hash) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        global! {
+            static HASHER: RandomState = RandomState::new();
+        }
         self.spec.options.key = Some(HASHER.hash_one(key));
         self
     }

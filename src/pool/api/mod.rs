@@ -16,6 +16,7 @@ pub use shutdown::ShutdownReport;
 
 use super::driver::Shared;
 use super::settings::{Settings, SettingsError};
+use crate::sync::PerProcess;
 
 /// A bounded, observable pool of threads for blocking work.
 ///
@@ -34,7 +35,7 @@ use super::settings::{Settings, SettingsError};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Pool(Arc<Handle>);
+pub struct Pool(Arc<PerProcess<Handle>>);
 
 /// Counts the users' handles apart from the workers' references.
 struct Handle(Arc<Shared>);
@@ -52,12 +53,12 @@ impl Pool {
     }
 
     fn new(shared: Arc<Shared>) -> Self {
-        Self(Arc::new(Handle(shared)))
+        Self(Arc::new(PerProcess::new(Handle(shared))))
     }
 
     #[inline]
     pub(crate) fn shared(&self) -> &Shared {
-        &self.0.0
+        &self.0.get_or_inherit(|parent| Handle(parent.0.restart_in_child())).0
     }
 
     /// The name that it was built with.

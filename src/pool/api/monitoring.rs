@@ -8,6 +8,7 @@ use super::Pool;
 use crate::clock::{self, Nanos};
 use crate::pool::driver::Shared;
 use crate::pool::statistics::{CallSite, PeakTracker, Peaks, RunningJob, Stats};
+use crate::sync::PerProcess;
 use crate::task::{JobInfo, JobRef};
 
 /// A longer queue is judged by this many jobs, evenly spread.
@@ -77,20 +78,25 @@ impl Pool {
     /// ```
     pub fn watch_peaks(&self) -> PeakWatcher {
         let key = self.shared().update(|pool| pool.peaks().add_watcher());
-        PeakWatcher { pool: Arc::downgrade(&self.shared().arc()), key }
+        PeakWatcher { pool: PerProcess::new(Arc::downgrade(&self.shared().arc())), key }
     }
 }
 
 /// Reads a pool's peaks, period by period. It does not keep the pool alive. See [`Pool::watch_peaks`].
 pub struct PeakWatcher {
-    pool: Weak<Shared>,
+    pool: PerProcess<Weak<Shared>>,
     key: usize,
 }
 
 impl PeakWatcher {
+    /// In a forked child, the pool that this watched has gone.
+    fn pool(&self) -> Option<Arc<Shared>> {
+        self.pool.get_or_inherit(|_| Weak::new()).upgrade()
+    }
+
     /// The peaks since the last call, or since this was made. They are zero once the pool has gone.
     pub fn take(&mut self) -> Peaks {
-        match self.pool.upgrade() {
+        match self.pool() {
             Some(pool) => pool.update(|pool| pool.peaks().take(self.key)),
             None => PeakTracker::new().take(PeakTracker::FIRST_WATCHER),
         }
@@ -99,7 +105,7 @@ impl PeakWatcher {
 
 impl Drop for PeakWatcher {
     fn drop(&mut self) {
-        if let Some(pool) = self.pool.upgrade() {
+        if let Some(pool) = self.pool() {
             pool.update(|pool| pool.peaks().remove_watcher(self.key));
         }
     }

@@ -5,15 +5,9 @@ use crate::pool::state::{Assignment, Caller, Loan};
 use crate::task::{self, Help, JobRef, Outcome, Place};
 use crate::{clock, rt};
 
-/// The stack that each job inside another is allowed. The pool's own frames take 3 KiB in a debug build.
-const STACK_PER_LEVEL: usize = 8 << 10;
-/// What Rust gives a thread.
-const USUAL_STACK: usize = 2 << 20;
-
-/// Whether this thread could run one more job.
-pub(super) fn caller() -> Caller {
-    // Jobs that join jobs recurse where their author sees no recursion, and an overflow would end the process.
-    if task::inline_depth() >= worker::stack_size().unwrap_or(USUAL_STACK) / STACK_PER_LEVEL {
+/// Whether this thread could run `job`.
+pub(super) fn caller(job: &JobRef) -> Caller {
+    if !rt::has_stack_for_job(size_of_val(&**job)) {
         Caller::TooDeep
     } else if worker::is_worker() || task::in_job() || rt::current_runtime().is_none() {
         Caller::Plain
@@ -36,7 +30,7 @@ impl Shared {
         if worker.is_none() && wanted.state().place() != Some(Place::Waiting) {
             return Help::NotNeeded;
         }
-        let is_too_deep = caller() == Caller::TooDeep;
+        let is_too_deep = caller(wanted) == Caller::TooDeep;
         match self.update(|pool| pool.lend_job(wanted, worker, is_too_deep)) {
             Loan::Leave(help) => return help,
             Loan::RunAsCaller => {

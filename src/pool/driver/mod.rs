@@ -8,7 +8,9 @@
 //! | `join` | A thread that would otherwise only wait for a job |
 //! | `timers` | The pool's callback threads |
 //! | `shutdown` | Whoever ends the pool |
+//! | `job_source` | Whoever waits for the pool's jobs as a runtime or the process ends |
 
+mod job_source;
 mod join;
 mod origins;
 mod run;
@@ -29,7 +31,7 @@ use super::settings::{Hooks, Settings, SettingsError};
 use super::state::{Actions, AfterUnlock, Locked, NewWorker, State};
 use super::statistics::{Recorder, Stats};
 use crate::clock::{self, Nanos};
-use crate::rt::{self, Callbacks, Host, Tenant};
+use crate::rt::{self, Callbacks};
 use crate::sync::Mutex;
 use crate::task::{Abort, Error, Help, JobRef, Owner, RejectReason};
 use crate::unwind;
@@ -39,13 +41,15 @@ use timers::Timers;
 pub(crate) struct Shared {
     state: State,
     recorder: Recorder,
-    hooks: Hooks,
+    hooks: Arc<Hooks>,
     timers: Timers,
     callbacks: Arc<Callbacks>,
     thread_prefix: String,
     terminated: SetOnce<()>,
     /// Makes `reconfigure` calls take turns, without running their closures under the pool's lock.
     reconfiguring: Mutex<()>,
+    /// The settings for a forked child. They are written one at a time, so a fork leaves one unlocked.
+    settings_copies: [Mutex<Settings>; 2],
     /// The pool itself, from `shutdown` to termination. While the OS refuses threads it may have jobs
     /// but no handle and no worker, and its timers alone would not keep it alive.
     draining: Mutex<Option<Arc<Self>>>,
@@ -53,8 +57,9 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(name: Arc<str>, thread_prefix: String, settings: Settings, hooks: Hooks) -> Arc<Self> {
+    pub(super) fn new(name: Arc<str>, thread_prefix: String, settings: Settings, hooks: Arc<Hooks>) -> Arc<Self> {
         Arc::new_cyclic(|me| Self {
+            settings_copies: [(); 2].map(|()| Mutex::new(settings.clone())),
             state: State::new(name, settings),
             recorder: Recorder::new(),
             hooks,
@@ -66,6 +71,17 @@ impl Shared {
             draining: Mutex::new(None),
             me: me.clone(),
         })
+    }
+
+    /// Makes an empty pool like this one, for a forked child. It waits for none of this one's locks.
+    pub(super) fn restart_in_child(&self) -> Arc<Self> {
+        let settings = self.settings_copies.iter().find_map(|copy| Some(copy.try_lock()?.clone()));
+        let settings = settings.expect("only one copy is locked at a time");
+        let pool = Self::new(self.state.name().clone(), self.thread_prefix.clone(), settings, self.hooks.clone());
+        if self.run_state() != RunState::Running {
+            pool.shutdown();
+        }
+        pool
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -146,7 +162,7 @@ impl Shared {
     /// Returns whether the OS gave a thread. If not, `undo` runs under the same lock that uncounts the worker.
     fn start_thread(&self, worker: NewWorker, undo: impl FnOnce(&mut Locked<'_>)) -> bool {
         let (NewWorker { id, number, stack_size }, pool) = (worker, self.arc());
-        let body = move || worker::run(&pool, id, stack_size);
+        let body = move || worker::run(&pool, id);
         let Err(cause) = rt::spawn_worker(self.thread_name(number), stack_size, body) else { return true };
         self.update(|pool| {
             pool.thread_refused(id, &cause);
@@ -177,6 +193,7 @@ impl Shared {
         let replaced = self.update(|pool| {
             // The next caller now waits for the pool's lock. A hook or a destructor may be that caller.
             drop(turn);
+            self.settings_copies.iter().for_each(|copy| copy.lock().clone_from(&settings));
             pool.reconfigure(settings)
         });
         unwind::dispose(replaced);
@@ -207,11 +224,5 @@ impl Owner for Shared {
 
     fn callbacks(&self) -> Arc<Callbacks> {
         self.callbacks.clone()
-    }
-}
-
-impl Tenant for Shared {
-    fn has_jobs_of(&self, host: &Host) -> bool {
-        !self.is_stopping() && self.update(|pool| pool.jobs().any(|job| job.origin().runs_on(host)))
     }
 }

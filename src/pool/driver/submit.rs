@@ -85,7 +85,7 @@ impl Shared {
         if self.enter_fast(job) {
             return Ok(());
         }
-        self.enter(job, Entry::Policy(join::caller())).map(drop)
+        self.enter(job, Entry::Policy(join::caller(job))).map(drop)
     }
 
     #[inline]

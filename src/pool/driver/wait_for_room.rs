@@ -45,7 +45,7 @@ impl Shared {
     pub(crate) fn block_to_enter(&self, job: &mut JobRef, give_up_at: Nanos) -> Result<(), Error> {
         let mut has_entered = self.enter_in_turn(job)?;
         while !has_entered {
-            let (caller, is_own_worker) = (join::caller(), worker::id_in(self).is_some());
+            let (caller, is_own_worker) = (join::caller(job), worker::id_in(self).is_some());
             has_entered = self.follow(job, self.update(|pool| pool.avoid_blocking(job, caller, is_own_worker)))? || {
                 let mut ticket = Ticket::take(self, job);
                 let answer = task::block_on(give_up_at, &mut ticket.task);

@@ -19,15 +19,6 @@ per_thread! {
     static CURRENT_POOL: Cell<Option<(usize, WorkerId)>> = Cell::new(None);
 }
 
-per_thread! {
-    static STACK_SIZE: Cell<Option<usize>> = Cell::new(None);
-}
-
-/// This thread's, if it is a worker whose pool set one.
-pub(super) fn stack_size() -> Option<usize> {
-    STACK_SIZE.try_with(Cell::get).ok()?
-}
-
 pub(super) fn is_worker() -> bool {
     CURRENT_POOL.try_with(Cell::get).is_ok_and(|pool| pool.is_some())
 }
@@ -52,8 +43,7 @@ struct Worker<'a> {
     actions: Actions,
 }
 
-pub(super) fn run(pool: &Arc<Shared>, id: WorkerId, stack_size: Option<usize>) {
-    STACK_SIZE.with(|size| size.set(stack_size));
+pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
     pool.hooks.thread_started();
     CURRENT_POOL.with(|current| current.set(Some((Arc::as_ptr(pool).addr(), id))));
     let (parker, recorder, meter) = (Parker::for_this_thread(), pool.recorder.add_worker(), Meter::new());
