@@ -12,9 +12,9 @@ tests:
       - {series: 'corepool_queued_jobs{instance="a",pool="unbounded"}', values: 5000 5000 5000}
       - {series: 'corepool_queue_capacity_jobs{instance="a",pool="unbounded"}', values: Inf Inf Inf}
       - {series: 'corepool_active_threads{instance="a",pool="db"}', values: 10x10}
-      - {series: 'corepool_max_threads{instance="a",pool="db"}', values: 10x10}
+      - {series: 'corepool_limit_threads{instance="a",pool="db"}', values: 10x10}
       - {series: 'corepool_active_threads{instance="a",pool="calm"}', values: 7x10}
-      - {series: 'corepool_max_threads{instance="a",pool="calm"}', values: 10x10}
+      - {series: 'corepool_limit_threads{instance="a",pool="calm"}', values: 10x10}
       - {series: 'corepool_oldest_wait_seconds{instance="a",pool="db"}', values: 90x10}
       - {series: 'corepool_oldest_wait_seconds{instance="a",pool="calm"}', values: 1x10}
       - {series: 'corepool_job_run_seconds_count{instance="a",pool="db"}', values: 0+600x10}
@@ -37,6 +37,7 @@ tests:
               summary: The queue of db is 90% full.
               call_site: 70 waiting jobs are from src/export.rs:8:5 (export).
               advice: The suggested maximum is 24 threads.
+              limit: ""
       - alertname: CorepoolBusy
         eval_time: 4m
         exp_alerts: []
@@ -47,6 +48,7 @@ tests:
             exp_annotations:
               summary: db is using 100% of its threads.
               advice: The suggested maximum is 24 threads.
+              limit: ""
       - alertname: CorepoolTurningJobsAway
         eval_time: 6m
         exp_alerts:
@@ -55,6 +57,7 @@ tests:
               summary: db is turning away 3.00 jobs a second.
               call_site: 70 waiting jobs are from src/export.rs:8:5 (export).
               advice: The suggested maximum is 24 threads.
+              limit: ""
       - alertname: CorepoolJobWaitingLong
         eval_time: 1m
         exp_alerts:
@@ -63,9 +66,46 @@ tests:
               summary: A job has waited 1m 30s in db.
               call_site: 70 waiting jobs are from src/export.rs:8:5 (export).
               advice: The suggested maximum is 24 threads.
+              limit: ""
       - alertname: CorepoolStalled
         eval_time: 6m
         exp_alerts: []
+
+  # Two adaptive pools at their limits: jobs wait in one, and not in the other.
+  - interval: 1m
+    input_series:
+      - {series: 'corepool_adaptive{instance="a",pool="hash"}', values: 1x10}
+      - {series: 'corepool_active_threads{instance="a",pool="hash"}', values: 8x10}
+      - {series: 'corepool_limit_threads{instance="a",pool="hash"}', values: 8x10}
+      - {series: 'corepool_oldest_wait_seconds{instance="a",pool="hash"}', values: 2x10}
+      - {series: 'corepool_kind_overloaded{instance="a",pool="hash",site="src/login.rs:5:9",name="argon2"}', values: 1x10}
+      - {series: 'corepool_kind_queued_jobs{instance="a",pool="hash",site="src/login.rs:5:9",name="argon2"}', values: 40x10}
+      - {series: 'corepool_kind_info{instance="a",pool="hash",site="src/login.rs:5:9",name="argon2",behavior="computes",limited_by="cores"}', values: 1x10}
+      - {series: 'corepool_adaptive{instance="a",pool="calm"}', values: 1x10}
+      - {series: 'corepool_active_threads{instance="a",pool="calm"}', values: 8x10}
+      - {series: 'corepool_limit_threads{instance="a",pool="calm"}', values: 8x10}
+      - {series: 'corepool_oldest_wait_seconds{instance="a",pool="calm"}', values: 0x10}
+      - {series: 'corepool_kind_overloaded{instance="a",pool="calm",site="src/main.rs:4:1"}', values: 0x10}
+    alert_rule_test:
+      - alertname: CorepoolBusy
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, pool: hash, severity: warning}
+            exp_annotations:
+              summary: hash is using 100% of its threads.
+              advice: ""
+              limit: 40 jobs from src/login.rs:5:9 (argon2) are held back by the cores.
+      - alertname: CorepoolKindOverloaded
+        eval_time: 30s
+        exp_alerts: []
+      - alertname: CorepoolKindOverloaded
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {instance: a, pool: hash, site: "src/login.rs:5:9", name: argon2, severity: warning}
+            exp_annotations:
+              summary: More jobs arrive in hash from src/login.rs:5:9 (argon2) than can finish in time.
+              advice: ""
+              limit: 40 jobs from src/login.rs:5:9 (argon2) are held back by the cores.
 
   # A pool whose workers hang, beside an idle one.
   - interval: 1m

@@ -16,14 +16,33 @@ groups:
             {{ range printf "corepool_suggested_max_threads{instance=%q,pool=%q}" $labels.instance $labels.pool | query -}}
             The suggested maximum is {{ .Value }} threads.
             {{- end }}
+          limit: &limit >-
+            {{ range printf "topk(1, corepool_kind_info * ignoring (behavior, limited_by) group_left corepool_kind_queued_jobs{instance=%q,pool=%q} > 0)" $labels.instance $labels.pool | query -}}
+            {{ .Value }} jobs from {{ .Labels.site }}{{ with .Labels.name }} ({{ . }}){{ end }} are held back by the {{ .Labels.limited_by }}.
+            {{- end }}
 
       - alert: CorepoolBusy
-        expr: corepool_active_threads / corepool_max_threads >= 0.8
+        # An adaptive pool is often at its limit. That is a fault only while jobs wait.
+        expr: >-
+          corepool_active_threads / corepool_limit_threads >= 0.8
+          unless (corepool_adaptive == 1 and corepool_oldest_wait_seconds < 1)
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pool }} is using {{ $value | humanizePercentage }} of its threads."
           advice: *advice
+          limit: *limit
+
+      - alert: CorepoolKindOverloaded
+        expr: corepool_kind_overloaded == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            More jobs arrive in {{ $labels.pool }} from {{ $labels.site }}{{ with $labels.name }} ({{ . }}){{ end }}
+            than can finish in time.
+          advice: *advice
+          limit: *limit
 
       - alert: CorepoolTurningJobsAway
         expr: >-
@@ -33,6 +52,7 @@ groups:
           summary: "{{ $labels.pool }} is turning away {{ $value | printf \"%.2f\" }} jobs a second."
           call_site: *fullest_site
           advice: *advice
+          limit: *limit
 
       - alert: CorepoolJobWaitingLong
         expr: corepool_oldest_wait_seconds > 30
@@ -41,6 +61,7 @@ groups:
           summary: "A job has waited {{ $value | humanizeDuration }} in {{ $labels.pool }}."
           call_site: *fullest_site
           advice: *advice
+          limit: *limit
 
       - alert: CorepoolJobRunningLong
         expr: corepool_longest_run_seconds > 300
