@@ -9,7 +9,9 @@ mod limit;
 mod response;
 
 pub use handler::{Blocking, blocking};
-pub use limit::{LimitPeaks, LimitSettings, LimitStats, Limited, Permit, RequestLimit, ResponseFuture};
+pub use limit::{
+    LimitPeakWatcher, LimitPeaks, LimitSettings, LimitStats, Limited, Permit, RequestLimit, ResponseFuture,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/web.md")]

@@ -7,11 +7,12 @@ use super::changes::web_changes;
 use super::reading::{Level, Reading, StallClock};
 use crate::Peak;
 use crate::config::Difference;
-use crate::web::{LimitSettings, LimitStats, RequestLimit};
+use crate::web::{LimitPeakWatcher, LimitSettings, LimitStats, RequestLimit};
 
 /// What the last check saw of the limit.
 pub(super) struct WebProbe {
     limit: RequestLimit,
+    peaks: LimitPeakWatcher,
     stats: LimitStats,
     settings: LimitSettings,
     stall: StallClock,
@@ -19,9 +20,8 @@ pub(super) struct WebProbe {
 
 impl WebProbe {
     pub(super) fn from_now(limit: RequestLimit) -> Self {
-        limit.take_peaks();
-        let (stats, settings) = (limit.stats(), limit.settings());
-        Self { limit, stats, settings, stall: StallClock::default() }
+        let (peaks, stats, settings) = (limit.watch_peaks(), limit.stats(), limit.settings());
+        Self { limit, peaks, stats, settings, stall: StallClock::default() }
     }
 
     pub(super) fn read(&mut self, now: Instant) -> (Reading, Vec<Difference>) {
@@ -29,7 +29,7 @@ impl WebProbe {
         let old_settings = mem::replace(&mut self.settings, self.limit.settings());
         let (stats, settings) = (self.stats, self.settings);
         let (rejected, timed_out) = (stats.rejected - before.rejected, stats.timed_out - before.timed_out);
-        let peaks = self.limit.take_peaks();
+        let peaks = self.peaks.take();
         // The peak may be from before a limit was lowered, and must not be held against the new one.
         let level = |peak: Peak, limit: fn(&LimitSettings) -> usize| Level {
             peak: peak.value,

@@ -12,13 +12,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use slab::Slab;
 use tokio::sync::oneshot;
 
 use super::LimitSettings;
 use super::stats::{LimitPeaks, LimitStats};
 use crate::{Peak, SettingsError};
 
-#[derive(Default)]
+/// The key of the period that every limiter has from the start.
+pub(super) const SHARED_PERIOD: usize = 0;
+
 pub(super) struct Limiter {
     state: Mutex<State>,
     /// Makes changes take turns, without running the user's closure under `state`.
@@ -29,7 +32,8 @@ pub(super) struct Limiter {
 struct State {
     settings: LimitSettings,
     stats: LimitStats,
-    peaks: LimitPeaks,
+    /// Each monitor has a period, which holds the peaks since it last took them.
+    periods: Slab<LimitPeaks>,
     /// Both maps are keyed by ticket, which is arrival order, and hold the time at which the request entered them.
     waiters: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
     in_flight: BTreeMap<u64, Instant>,
@@ -42,6 +46,13 @@ pub(super) enum Arrival {
     Rejected { retry_after: Duration },
 }
 
+impl Default for Limiter {
+    fn default() -> Self {
+        let periods = Slab::from_iter([(SHARED_PERIOD, LimitPeaks::default())]);
+        Self { state: Mutex::new(State { periods, ..State::default() }), reconfiguring: Mutex::default() }
+    }
+}
+
 impl Limiter {
     pub(super) fn settings(&self) -> LimitSettings {
         self.state.lock().settings
@@ -52,9 +63,21 @@ impl Limiter {
         LimitStats { in_flight: state.in_flight.len(), waiting: state.waiters.len(), ..state.stats }
     }
 
-    pub(super) fn take_peaks(&self) -> LimitPeaks {
+    /// Starts collecting peaks, and returns the key under which they are taken.
+    pub(super) fn open_period(&self) -> usize {
         let mut state = self.state.lock();
-        let mut peaks = std::mem::take(&mut state.peaks);
+        let period = state.periods.insert(LimitPeaks::default());
+        state.note_counts();
+        period
+    }
+
+    pub(super) fn close_period(&self, period: usize) {
+        self.state.lock().periods.remove(period);
+    }
+
+    pub(super) fn take_peaks(&self, period: usize) -> LimitPeaks {
+        let mut state = self.state.lock();
+        let mut peaks = std::mem::take(&mut state.periods[period]);
         state.note_counts();
         let wait = state.waiters.first_key_value().map(|(_, (since, _))| since.elapsed());
         let run = state.in_flight.first_key_value().map(|(_, since)| since.elapsed());
@@ -117,17 +140,19 @@ impl State {
     }
 
     fn note_counts(&mut self) {
-        let LimitPeaks { in_flight, waiting, .. } = &mut self.peaks;
-        for (peak, value) in [(in_flight, self.in_flight.len()), (waiting, self.waiters.len())] {
-            if value > peak.value {
-                *peak = Peak { value, at: Instant::now() };
+        for (_, LimitPeaks { in_flight, waiting, .. }) in &mut self.periods {
+            for (peak, value) in [(in_flight, self.in_flight.len()), (waiting, self.waiters.len())] {
+                if value > peak.value {
+                    *peak = Peak { value, at: Instant::now() };
+                }
             }
         }
     }
 
     fn remove_waiter(&mut self, ticket: u64) -> Option<oneshot::Sender<()>> {
         let (since, wake) = self.waiters.remove(&ticket)?;
-        self.peaks.longest_wait = self.peaks.longest_wait.max(since.elapsed());
+        let wait = since.elapsed();
+        self.periods.iter_mut().for_each(|(_, peaks)| peaks.longest_wait = peaks.longest_wait.max(wait));
         Some(wake)
     }
 
@@ -176,7 +201,8 @@ impl Drop for Slot {
             if wake.is_some() {
                 state.stats.cancelled += 1;
             } else if let Some(since) = state.in_flight.remove(&ticket) {
-                state.peaks.longest_run = state.peaks.longest_run.max(since.elapsed());
+                let run = since.elapsed();
+                state.periods.iter_mut().for_each(|(_, peaks)| peaks.longest_run = peaks.longest_run.max(run));
                 state.stats.completed += 1;
             }
             wake

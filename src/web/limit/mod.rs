@@ -2,6 +2,7 @@
 
 mod future;
 mod limiter;
+mod peaks;
 mod permit;
 mod service;
 mod settings;
@@ -14,6 +15,7 @@ use tower_layer::Layer;
 
 pub use future::ResponseFuture;
 use limiter::Limiter;
+pub use peaks::LimitPeakWatcher;
 pub use permit::Permit;
 pub use service::Limited;
 pub use settings::LimitSettings;
@@ -83,11 +85,18 @@ impl RequestLimit {
         self.limiter.stats()
     }
 
-    /// The worst readings since the last call, so that a monitor misses no spike between its checks.
+    /// Collects the worst readings from now on, so that a monitor misses no spike between its checks.
     ///
-    /// Each call starts a new period, so a limit should have one caller.
+    /// A limit may have any number of watchers.
+    pub fn watch_peaks(&self) -> LimitPeakWatcher {
+        LimitPeakWatcher::new(self.limiter.clone())
+    }
+
+    /// The worst readings since the last call, or since the limit was made.
+    ///
+    /// All callers share one period. [`watch_peaks`](Self::watch_peaks) gives a period of your own.
     pub fn take_peaks(&self) -> LimitPeaks {
-        self.limiter.take_peaks()
+        self.limiter.take_peaks(limiter::SHARED_PERIOD)
     }
 }
 

@@ -27,7 +27,7 @@ pub struct LimitStats {
 }
 
 /// The worst that a [`RequestLimit`](super::RequestLimit) has seen in one period.
-/// See [`take_peaks`](super::RequestLimit::take_peaks).
+/// See [`watch_peaks`](super::RequestLimit::watch_peaks).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LimitPeaks {

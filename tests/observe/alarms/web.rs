@@ -40,6 +40,16 @@ async fn a_spike_that_turned_requests_away_is_reported_after_it_has_gone() {
 }
 
 #[tokio::test]
+async fn every_monitor_of_a_limit_sees_the_same_spike() {
+    let limit = RequestLimit::new(LimitSettings::default().max_in_flight(2)).unwrap();
+    let start = |()| Alarms::builder(&Registry::new()).request_limit(&limit).check_every(HOUR).start().unwrap();
+    let (both, mut watcher) = ([(); 2].map(start), limit.watch_peaks());
+    drop(arrive(&limit, 2));
+    assert_eq!([limit.take_peaks(), watcher.take(), watcher.take()].map(|peaks| peaks.in_flight.value), [2, 2, 0]);
+    assert!(both.iter().all(|alarms| alarm(alarms, Condition::Activity).is_some()));
+}
+
+#[tokio::test]
 async fn stuck_requests_raise_the_timed_alarms_under_live_thresholds() {
     let web = |keys: &str| document(&format!("web: {{ notify: {{ interval: 0 }}, {keys} }}"), "");
     let rig = Rig::new(&web("maximum-pool-size: 9")).await;
