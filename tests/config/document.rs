@@ -155,9 +155,10 @@ fn keys_without_effect_are_pointed_out() {
         "a, work-queue: SynchronousQueue, queue-capacity: 5",
         "b, work-queue: LinkedTransferQueue, core-pool-size: 1, maximum-pool-size: 5",
         "c, priority: false, priority-ageing: 1s",
+        "d, adaptive: true, eager: false, queue-capacity: unbounded, core-pool-size: 1, maximum-pool-size: 5",
     ]);
     let keys: Vec<_> = Config::parse_with_warnings(&text).unwrap().1.into_iter().filter_map(|it| it.key).collect();
-    let expected = ["[0].queue-capacity", "[1].maximum-pool-size", "[2].priority-ageing"];
+    let expected = ["[0].queue-capacity", "[1].maximum-pool-size", "[2].priority-ageing", "[3].eager"];
     assert_eq!(keys, expected.map(|key| format!("corepool.executors{key}")));
     assert_eq!(Config::parse_with_warnings(SAMPLE).unwrap().1, []);
     let (_, stray) = Config::parse_with_warnings("corepool:\n  enable: true\nexecutors: []").unwrap();

@@ -179,7 +179,11 @@ impl PoolConfig {
             at.near("queue-capacity").warn("has no effect: a `SynchronousQueue` holds nothing");
         }
         let queue = settings.get_queue();
-        if queue.capacity().is_none() && !queue.is_eager() && self.max > Some(settings.get_core().max(1)) {
+        let grows_first = queue.is_eager() || settings.is_adaptive();
+        if self.eager == Some(false) && settings.is_adaptive() {
+            at.near("eager").warn("has no effect while `adaptive` is true");
+        }
+        if queue.capacity().is_none() && !grows_first && self.max > Some(settings.get_core().max(1)) {
             at.near("maximum-pool-size").warn("has no effect: an unbounded queue never fills; set `eager: true`");
         }
     }
