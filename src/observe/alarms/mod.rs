@@ -52,7 +52,7 @@ use crate::{Registry, promise};
 /// Watches a [`Registry`]'s pools from a thread of its own, so it works while the runtime is stuck.
 ///
 /// Clones share it. Dropping the last one ends the checks and lets go of the registry, and the thread ends once
-/// it has delivered what they found. It is the one caller of each pool's [`take_peaks`](crate::Pool::take_peaks).
+/// it has delivered what they found.
 #[derive(Clone)]
 #[must_use = "dropping it ends the checks"]
 pub struct Alarms {

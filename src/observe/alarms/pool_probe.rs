@@ -10,7 +10,7 @@ use super::{Condition, Notice, Subject};
 use crate::config::{AlarmConfig, Difference};
 use crate::observe::advice::turned_away;
 use crate::observe::{Advice, Advisor};
-use crate::{CallSite, Histogram, Peak, Pool, RunningJob, Settings, Stats};
+use crate::{CallSite, Histogram, Peak, PeakWatcher, Pool, RunningJob, Settings, Stats};
 
 /// How long advice still holds while there is too little work to give any that is newer.
 const ADVICE_LIFE: Duration = Duration::from_secs(60);
@@ -20,6 +20,8 @@ const LONG_HOLD: Duration = Duration::from_secs(1);
 /// What the last check saw of a pool.
 pub(super) struct PoolProbe {
     at: Instant,
+    /// This is `None` until the first check of a pool whose past counts.
+    peaks: Option<PeakWatcher>,
     stats: Stats,
     settings: Settings,
     sites: Vec<CallSite>,
@@ -33,6 +35,7 @@ impl PoolProbe {
     pub(super) fn new(pool: &Pool) -> Self {
         Self {
             at: Instant::now(),
+            peaks: None,
             stats: Stats::default(),
             settings: pool.settings(),
             sites: Vec::new(),
@@ -44,8 +47,7 @@ impl PoolProbe {
 
     /// Makes a probe that ignores what the pool has done so far.
     pub(super) fn from_now(pool: &Pool) -> Self {
-        pool.take_peaks();
-        Self { stats: pool.stats(), sites: pool.call_sites(), ..Self::new(pool) }
+        Self { peaks: Some(pool.watch_peaks()), stats: pool.stats(), sites: pool.call_sites(), ..Self::new(pool) }
     }
 
     pub(super) fn check(
@@ -55,11 +57,17 @@ impl PoolProbe {
         rules: &AlarmConfig,
         now: Instant,
     ) -> (Vec<(Condition, Notice)>, Vec<Difference>) {
-        let (peaks, stats, settings) = (pool.take_peaks(), pool.stats(), pool.settings());
+        let (stats, settings) = (pool.stats(), pool.settings());
         if stats.submitted < self.stats.submitted {
             // Another pool has taken the name.
             *self = Self::new(pool);
         }
+        // Each period gets a new watcher, since the test above misses a new pool that has had as many jobs as the old.
+        let peaks = match self.peaks.replace(pool.watch_peaks()) {
+            Some(mut watcher) => watcher.take(),
+            // Only the pool's own period reaches back to before this probe was made.
+            None => pool.take_peaks(),
+        };
         let before = mem::replace(&mut self.stats, stats);
         let old_settings = mem::replace(&mut self.settings, settings);
         let period = now.saturating_duration_since(mem::replace(&mut self.at, now));

@@ -19,7 +19,7 @@ fn a_spike_that_has_drained_is_reported_with_its_own_reading_time_and_line() {
 
     let (gate, start) = (occupy(&pool, 1), SystemTime::now());
     let line = line!() + 1;
-    (0..95).for_each(|_| pool.job().name("export").execute(|| ()).unwrap());
+    (0..95).for_each(|_| pool.job().name("export").execute(|| thread::sleep(ms(1))).unwrap());
     stats_when(&pool, |stats| stats.queued == 95);
     let full = SystemTime::now();
     eventually("the peak is clearly in the past", || full.elapsed().unwrap() > ms(500));
@@ -51,6 +51,29 @@ fn a_threshold_is_reached_exactly_and_recovery_follows_once() {
     let later: Vec<_> = (0..5).flat_map(|_| check(&alarms)).map(|notice| notice.kind).collect();
     // The workers were still busy when the first of these periods began.
     assert_eq!(later, [Kind::Alarm(Condition::Activity), Kind::Recovery(Condition::Activity)]);
+}
+
+#[test]
+fn no_other_monitor_takes_a_spike_from_the_alarms() {
+    let pool = fixed_pool(2, Queue::handoff());
+    let both = [(); 2].map(|()| watching(&pool).start().unwrap());
+    drop(occupy(&pool, 2));
+    settled(&pool);
+    assert_eq!(pool.take_peaks().busy.value, 2);
+    assert!(both.iter().all(|alarms| alarm(alarms, Condition::Activity).is_some()));
+}
+
+#[test]
+fn a_pool_that_takes_over_a_name_is_watched_in_place_of_the_old() {
+    let registry = Registry::new();
+    registry.insert(fixed_pool(1, Queue::handoff())).unwrap();
+    let alarms = Alarms::builder(&registry).check_every(HOUR).start().unwrap();
+    let new = fixed_pool(1, Queue::handoff());
+    registry.remove("test");
+    registry.insert(new.clone()).unwrap();
+    assert!(check(&alarms).is_empty());
+    new.supply_async(|| ()).join().unwrap();
+    assert!(alarm(&alarms, Condition::Activity).is_some());
 }
 
 #[test]
