@@ -7,9 +7,8 @@
 //! ceiling is what holds it back.
 
 use std::cmp::Reverse;
-use std::sync::LazyLock;
+use std::fmt;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
 use super::kinds;
 use crate::{Constraint, JobKind, Pool, Settings, Stats, Usage};
@@ -24,9 +23,6 @@ const CATCH_UP: f64 = 5.0;
 const FULL_CORES: f64 = 0.85;
 /// Advice goes into chat messages, so it describes only this many kinds of job.
 const MOST_KINDS: usize = 5;
-
-/// The cores are counted once, since that reads several files.
-static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// A suggested size, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,7 +118,8 @@ impl Advisor {
         let offered = end.submitted.saturating_sub(start.submitted).max(completed);
         let is_held_at_core = !settings.get_queue().is_eager() && end.queued > 0 && end.pool_size < settings.get_max();
         Some(Period {
-            cores: *CORES,
+            // The default core size is the number of cores, as pools count them.
+            cores: Settings::default().get_core(),
             max: settings.get_max(),
             held_at: is_held_at_core.then_some(end.pool_size),
             arrival_rate: offered as f64 / length.as_secs_f64(),

@@ -2,10 +2,13 @@
 
 use crate::{Behavior, Constraint, JobKind};
 
+/// A job's name may be of any length, so it is cut to this many bytes.
+const LONGEST_NAME: usize = 100;
+
 /// A clause such as `"resize" computes, and the cores limit it to 8 at once (30 held back)`.
 pub(super) fn describe(kind: &JobKind) -> String {
     let subject = match (&kind.name, kind.location) {
-        (Some(name), _) => format!("{name:?}"),
+        (Some(name), _) => format!("{:?}", &name[..name.floor_char_boundary(LONGEST_NAME)]),
         (None, Some(location)) => format!("{}:{}", location.file(), location.line()),
         (None, None) => "other work".to_owned(),
     };

@@ -154,7 +154,7 @@ fn peak_kib() -> u64 {
 async fn play_a_role() {
     let Ok(role) = env::var("COREPOOL_ROLE") else { return };
     let (address, role): (String, Role) = serde_json::from_str(&role).unwrap();
-    // Never outlive the test.
+    // The child must never outlive the test.
     thread::spawn(|| process::exit(io::read_to_string(io::stdin()).map_or(2, |_| 1)));
     let (store, pool) = (place::open(&address).await, fixed_pool(WORKERS, Queue::bounded(64)));
 

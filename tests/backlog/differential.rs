@@ -17,7 +17,7 @@ async fn transcript(store: &dyn Store, seed: u64) -> Vec<String> {
     for step in 0..300 {
         let most = [3, 20, 300][random.usize(..3)];
         let count = random.usize(..most);
-        // Mostly recent neighbours, with gaps. Many are stale by now.
+        // The claims picked are mostly recent and consecutive, with gaps. Many are stale by now.
         let from = claims.len().saturating_sub(random.usize(..2 * most));
         let (gaps, span) = (random.u8(..3), if random.bool() { HOUR } else { Duration::ZERO });
         let chosen: Vec<_> = claims[from..].iter().copied().take(count).filter(|_| random.u8(..4) >= gaps).collect();

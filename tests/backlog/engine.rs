@@ -29,6 +29,7 @@ on_both_stores!(
     enqueues_given_up_before_their_commit_are_not_stored,
     a_job_whose_claim_was_lost_does_not_start,
     a_pool_that_sheds_or_stops_loses_no_job,
+    claims_follow_an_adaptive_pools_limit,
     bad_settings_are_errors,
 );
 
@@ -178,7 +179,7 @@ async fn limits_hand_the_job_back(place: Place) {
     let refused = backlog.enqueue_all_keyed(vec![("k".repeat(511), 1); (1 << 19) + 1]).await.unwrap_err();
     assert!(refused.to_string().contains("256 MiB"), "{refused}");
 
-    // A batch that does not fit takes nobody who shares its commit with it.
+    // A batch that does not fit does not fail the other enqueues in its commit.
     let (large, small) = tokio::join!(backlog.enqueue_all(vec![1, 2, 3, 4]), backlog.enqueue_all(vec![5, 6, 7]));
     assert!(matches!(large.unwrap_err().reason, Reason::Store(StoreError::Full)));
     assert_eq!(small.unwrap(), [1, 2, 3].map(Receipt::Stored));
@@ -243,7 +244,7 @@ async fn an_outage_gives_errors_and_then_work_resumes(place: Place) {
 
 async fn jobs_claimed_beside_a_crash_run_alone_and_are_not_buried(place: Place) {
     fill(&place, 1..=6).await;
-    // As a process leaves them that died while job 1 ran alone.
+    // This is the state left by a process that died while job 1 ran alone.
     let store = place.open().await;
     let claimed = store.claim(6, usize::MAX, ms(1)).await.unwrap();
     store.settle(vec![(claimed[0].claim, Verdict::Isolate)]).await.unwrap();
@@ -326,6 +327,20 @@ async fn a_pool_that_sheds_or_stops_loses_no_job(place: Place) {
     assert_eq!(started.entries(), Vec::from_iter(1..=10));
     let status = backlog.status().await.unwrap();
     assert_eq!((status.depth, status.claimed, status.dead), (10, 0, 0));
+}
+
+async fn claims_follow_an_adaptive_pools_limit(place: Place) {
+    fill(&place, 1..=2000).await;
+    let (pool, gate) = (Pool::builder("sms").build().unwrap(), Gate::new());
+    let (first_limit, store) = (pool.limit(), Switch::around(place.open().await));
+    let wait = gate.waiter();
+    let (backlog, _) = noting(builder(Arc::clone(&store)).lease(HOUR), &pool, move |_| wait());
+    // No job ends and no lease is due, so only the rising limit can make the consumer claim more.
+    eventually_async("more jobs run than were first claimed", || gate.arrived() > 2 * first_limit + 10).await;
+    assert!(first_limit < pool.settings().get_max());
+    assert_eq!(store.claim_sizes.entries()[0], 2 * first_limit);
+    gate.open();
+    backlog.drained().await;
 }
 
 async fn bad_settings_are_errors(place: Place) {

@@ -8,31 +8,33 @@ use corepool::backlog::store::{Appended, Claim, Claimed, Limits, NewJob, Verdict
 use corepool::backlog::{DeadLetter, Status, Store, StoreError};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::support::Counter;
+use crate::support::{Counter, Journal};
 
 pub struct Switch {
     store: Arc<dyn Store>,
     is_down: AtomicBool,
     refuses_appends: AtomicBool,
     append_turn: Mutex<()>,
-    /// Those tried.
+    /// Counts the appends that were tried, even while the store was down.
     pub appends: Counter,
-    /// Those let through.
+    /// Counts the claims that reached the store.
     pub claims: Counter,
+    /// How many jobs each of those claims asked for.
+    pub claim_sizes: Journal<usize>,
 }
 
 impl Switch {
     pub fn around(store: Arc<dyn Store>) -> Arc<Self> {
         let (appends, claims) = (Counter::new(), Counter::new());
-        let (is_down, refuses_appends) = Default::default();
-        Arc::new(Self { store, is_down, refuses_appends, append_turn: Mutex::default(), appends, claims })
+        let (is_down, refuses_appends, claim_sizes) = Default::default();
+        Arc::new(Self { store, is_down, refuses_appends, append_turn: Mutex::default(), appends, claims, claim_sizes })
     }
 
     pub fn set_down(&self, is_down: bool) {
         self.is_down.store(is_down, SeqCst);
     }
 
-    /// As a store does that is out of memory.
+    /// Makes only appends fail, as they do on a store that is out of memory.
     pub fn refuse_appends(&self, refuses: bool) {
         self.refuses_appends.store(refuses, SeqCst);
     }
@@ -60,6 +62,7 @@ impl Store for Switch {
     async fn claim(&self, max_jobs: usize, max_bytes: usize, lease: Duration) -> Result<Vec<Claimed>, StoreError> {
         let store = self.up()?;
         self.claims.add();
+        self.claim_sizes.push(max_jobs);
         store.claim(max_jobs, max_bytes, lease).await
     }
 

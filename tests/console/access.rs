@@ -10,7 +10,7 @@ use crate::{App, MAX, PASSWORD, POOLS, TOKEN, serve, user};
 const POOL: &str = "?service=shop&pool=a";
 const CHANGE: [(&str, &str); 3] = [("was.maximum-pool-size", "4"), (MAX, "9"), ("id", "1")];
 
-/// From the source, so that no new route is left out.
+/// The routes are read from the source code, so that no new route is left out.
 fn routes() -> Vec<(Method, String)> {
     let lines = include_str!("../../src/console/routes.rs").lines().filter_map(|line| line.split_once(".route(\"/"));
     let mut routes = Vec::new();
@@ -112,7 +112,7 @@ async fn a_wrong_name_and_a_wrong_password_look_alike_and_are_throttled() {
 #[tokio::test]
 async fn guesses_do_not_lock_out_a_browser_that_has_logged_in_before() {
     let log_in = async |app: &App, cookie: &str, name: &str, password: &str| {
-        // One host name, as after a restart on the same port.
+        // The consoles share one host name, as they would after a restart on the same port.
         let request = app.stranger().request(Method::POST, "login").header("host", "ops.test").header("cookie", cookie);
         Reply::to(request.form(&[("name", name), ("password", password)])).await
     };
@@ -124,7 +124,7 @@ async fn guesses_do_not_lock_out_a_browser_that_has_logged_in_before() {
     let with_mark = app.stranger().request(Method::GET, "pools").header("host", "ops.test").header("cookie", mark);
     assert_eq!(Reply::to(with_mark).await.status, 303);
 
-    // Another user's mark, or a made-up one, shares the strangers' tries.
+    // Another user's device token, or a made-up one, counts against the limit for unknown browsers.
     for (cookie, name) in [("corepool-browser=x", "ed"), (mark, "vi")] {
         while log_in(&app, cookie, name, "wrong").await.status != 429 {}
         assert_eq!(log_in(&app, mark, "ed", PASSWORD).await.status, 303);

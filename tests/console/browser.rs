@@ -13,7 +13,7 @@ const ENTER: &str = "\u{e007}";
 const SELECT_ALL: &str = "\u{e009}a\u{e000}";
 
 impl Chromium {
-    /// Types into the element, or with `ENTER` follows it. Unlike a click, that hits also while rows move.
+    /// Types into the element, or with `ENTER` follows it. Unlike a click, that cannot miss while rows move.
     async fn press(&self, selector: &str, keys: &str) {
         self.until(&format!("$({selector:?}) !== null")).await;
         self.page.find(Locator::Css(selector)).await.unwrap().send_keys(keys).await.unwrap();

@@ -30,7 +30,7 @@ pub enum Version {
 #[derive(Default)]
 pub struct Nacos {
     pub version: Version,
-    /// By namespace, as it was sent.
+    /// The documents are keyed by the namespace as the client spelled it.
     pub documents: HashMap<String, String>,
     /// Someone else's edit, which lands just before the next publish.
     pub rival: Option<String>,
@@ -129,7 +129,7 @@ impl Nacos {
                 self.documents.insert(namespace, fields["content"].clone());
                 done("true")
             }
-            // It never holds the call, which a client must survive too.
+            // The mock answers a long poll at once, which a client must survive too.
             "POST /v1/cs/configs/listener" => {
                 assert!(headers.contains_key("Long-Pulling-Timeout"));
                 let entry: Vec<_> = fields["Listening-Configs"].strip_suffix('\x01').unwrap().split('\x02').collect();

@@ -9,12 +9,12 @@ use nix::time::{ClockId, clock_gettime};
 
 use crate::support::{eventually_ok, fixed_pool, ms, settled, stats_when};
 
-fn cores() -> usize {
+pub fn cores() -> usize {
     thread::available_parallelism().unwrap().get()
 }
 
 /// Uses this much CPU, however long that takes.
-fn compute(time: Duration) {
+pub fn compute(time: Duration) {
     let used = || Duration::from(clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).unwrap());
     let end = used() + time;
     while used() < end {}

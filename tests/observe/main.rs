@@ -4,6 +4,8 @@
 mod support;
 
 #[cfg(target_os = "linux")]
+mod adaptive;
+#[cfg(target_os = "linux")]
 mod advice;
 #[cfg(feature = "alarms")]
 mod alarms;
