@@ -50,6 +50,7 @@ mod executor;
 #[cfg(any(feature = "alarms", feature = "nacos"))]
 mod http;
 mod id;
+mod log_limit;
 pub mod observe;
 mod policy;
 mod pool;

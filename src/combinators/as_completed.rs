@@ -7,9 +7,8 @@ use std::task::{Context, Poll, Waker, ready};
 
 use futures_core::Stream;
 
-use super::abort_inputs;
 use super::wake_list::WakeList;
-use crate::task::{Abort, Poller, Stage};
+use crate::task::{Poller, Stage, cancel_all};
 
 /// Gives each input's index and result, in the order in which they end.
 ///
@@ -84,7 +83,7 @@ impl<S: Stage> Stream for AsCompleted<S> {
 
 impl<S: Stage> Drop for AsCompleted<S> {
     fn drop(&mut self) {
-        self.inputs.iter().flatten().for_each(|input| abort_inputs(input, Abort::Cancelled));
+        self.inputs.iter().flatten().for_each(|input| input.for_each_job(&mut cancel_all));
     }
 }
 

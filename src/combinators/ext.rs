@@ -2,18 +2,23 @@
 
 use std::panic::Location;
 
-use super::chain::{self, Chain};
-use super::{Role, SharedTask, all_settled};
+use super::chain::{self, Chain, origin_after};
+use super::{SharedTask, all_settled};
 use crate::pool::{JobSpec, Pool};
 use crate::task::{Error, Plain, Stage, Task};
 use crate::unwind;
 
-/// Where a stage's closure runs: on a named pool, or on the thread that drives the stage.
-struct Venue(Option<Pool>);
+/// Where a stage's closure runs.
+enum Executor {
+    /// On the thread that polls the stage.
+    Direct,
+    /// As a job.
+    Pool(Pool),
+}
 
-impl Venue {
+impl Executor {
     async fn run<T: Send + 'static>(self, chain: &Chain, f: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
-        let Some(pool) = self.0 else { return unwind::catch(f).map_err(Error::Panicked) };
+        let Self::Pool(pool) = self else { return unwind::catch(f).map_err(Error::Panicked) };
         let spec = JobSpec { deadline: chain.cell().deadline(), site: chain.cell().site(), ..JobSpec::new() };
         let task = pool.shared().supply_as_async_code(spec, Plain(f));
         drop(pool);
@@ -27,13 +32,14 @@ macro_rules! stages {
         $(#[$doc:meta])*
         fn $name:ident / $name_async:ident<$($generic:ident),*>($this:ident, $($argument:ident: $ty:ty),*) -> $output:ty
         where [$($bounds:tt)*]
-        { $input:expr => |$chain:ident, $venue:ident, $result:ident| $body:expr }
+        { $input:expr => |$chain:ident, $executor:ident, $result:ident| $body:expr }
     )*) => {$(
         $(#[$doc])*
         #[track_caller]
         fn $name<$($generic),*>($this, $($argument: $ty),*) -> Task<$output> where $($bounds)* {
-            let $venue = Venue(None);
-            chain::after(Role::Closure, $input, Location::caller(), async move |$chain, $result| $body)
+            let $executor = Executor::Direct;
+            let input = $input;
+            chain::after(origin_after(&input), input, Location::caller(), async move |$chain, $result| $body)
         }
 
         #[doc = concat!("Like [`", stringify!($name), "`](StageExt::", stringify!($name), "), but `f` is a job on `pool`.")]
@@ -41,8 +47,8 @@ macro_rules! stages {
         /// If the pool refuses it, the stage fails. Under `CallerRuns` it waits in the pool's line.
         #[track_caller]
         fn $name_async<$($generic),*>($this, pool: &Pool, $($argument: $ty),*) -> Task<$output> where $($bounds)* {
-            let $venue = Venue(Some(pool.clone()));
-            chain::after(Role::Relay, $input, Location::caller(), async move |$chain, $result| $body)
+            let $executor = Executor::Pool(pool.clone());
+            chain::after(pool.shared().origin(), $input, Location::caller(), async move |$chain, $result| $body)
         }
     )*};
 }
@@ -53,8 +59,8 @@ macro_rules! stages {
 /// dropping it detaches it. Its timeouts and its cancellation reach back to its inputs. A panic in
 /// its closure fails it with [`Error::Panicked`].
 ///
-/// The closure of a plain form is meant for quick work: all such closures in the process share 64
-/// threads. Give blocking work to the `_async` form, which runs it on a pool that you size.
+/// The closure of a plain form runs beside the workers of the pool that it follows, on one of up to 512
+/// threads. It may block, but nothing bounds or counts it: give heavy work to the `_async` form.
 ///
 /// ```
 /// use corepool::{Pool, StageExt};
@@ -73,18 +79,18 @@ pub trait StageExt: Stage<Value: Send + 'static> + Send + Sized + 'static {
         /// Maps the value. An error skips `f` and passes through.
         fn then_apply / then_apply_async<F, U>(self, f: F) -> U
         where [F: FnOnce(Self::Value) -> U + Send + 'static, U: Send + 'static] {
-            self => |chain, venue, result| {
+            self => |chain, executor, result| {
                 let value = result?;
-                venue.run(&chain, move || f(value)).await
+                executor.run(&chain, move || f(value)).await
             }
         }
 
         /// Starts another stage from the value, and takes its result. An error skips `f` and passes through.
         fn then_compose / then_compose_async<F, S>(self, f: F) -> S::Value
         where [F: FnOnce(Self::Value) -> S + Send + 'static, S: StageExt] {
-            self => |chain, venue, result| {
+            self => |chain, executor, result| {
                 let value = result?;
-                chain.follow(venue.run(&chain, move || f(value)).await?).await
+                chain.follow(executor.run(&chain, move || f(value)).await?).await
             }
         }
 
@@ -92,43 +98,43 @@ pub trait StageExt: Stage<Value: Send + 'static> + Send + Sized + 'static {
         /// error; to fail fast, use [`all_of`](crate::all_of).
         fn then_combine / then_combine_async<S, F, U>(self, other: S, f: F) -> U
         where [S: StageExt, F: FnOnce(Self::Value, S::Value) -> U + Send + 'static, U: Send + 'static] {
-            all_settled((self, other)) => |chain, venue, results| {
+            all_settled((self, other)) => |chain, executor, results| {
                 let (ours, theirs) = results?;
                 let (ours, theirs) = (ours?, theirs?);
-                venue.run(&chain, move || f(ours, theirs)).await
+                executor.run(&chain, move || f(ours, theirs)).await
             }
         }
 
         /// Turns an error into a value. A value skips `f`.
         fn exceptionally / exceptionally_async<F>(self, f: F) -> Self::Value
         where [F: FnOnce(Error) -> Self::Value + Send + 'static] {
-            self => |chain, venue, result| match result {
+            self => |chain, executor, result| match result {
                 Ok(value) => Ok(value),
-                Err(error) => venue.run(&chain, move || f(error)).await,
+                Err(error) => executor.run(&chain, move || f(error)).await,
             }
         }
 
         /// Starts another stage from an error, and takes its result. A value skips `f`.
         fn exceptionally_compose / exceptionally_compose_async<F, S>(self, f: F) -> Self::Value
         where [F: FnOnce(Error) -> S + Send + 'static, S: StageExt<Value = Self::Value>] {
-            self => |chain, venue, result| match result {
+            self => |chain, executor, result| match result {
                 Ok(value) => Ok(value),
-                Err(error) => chain.follow(venue.run(&chain, move || f(error)).await?).await,
+                Err(error) => chain.follow(executor.run(&chain, move || f(error)).await?).await,
             }
         }
 
         /// Maps the result, whether it is a value or an error.
         fn handle / handle_async<F, U>(self, f: F) -> U
         where [F: FnOnce(Result<Self::Value, Error>) -> U + Send + 'static, U: Send + 'static] {
-            self => |chain, venue, result| venue.run(&chain, move || f(result)).await
+            self => |chain, executor, result| executor.run(&chain, move || f(result)).await
         }
 
         /// Shows `f` the result, and passes it on. A failure of `f` counts only if the input succeeded.
         fn when_complete / when_complete_async<F>(self, f: F) -> Self::Value
         where [F: FnOnce(&Result<Self::Value, Error>) + Send + 'static] {
-            self => |chain, venue, result| {
+            self => |chain, executor, result| {
                 let first_error = result.as_ref().err().cloned();
-                let shown = venue.run(&chain, move || {
+                let shown = executor.run(&chain, move || {
                     f(&result);
                     result
                 });
@@ -151,20 +157,20 @@ pub trait StageExt: Stage<Value: Send + 'static> + Send + Sized + 'static {
         T: Send + 'static,
         E: Into<Box<dyn std::error::Error + Send + Sync>> + Send + 'static,
     {
-        chain::after(Role::Relay, self, Location::caller(), async |_, result| result?.map_err(Error::failed))
+        chain::after(origin_after(&self), self, Location::caller(), async |_, result| result?.map_err(Error::failed))
     }
 
     /// Makes a combinator run by itself, as a [`Task`]: it can then be detached, cancelled, or kept
     /// in one list with other tasks.
     #[track_caller]
     fn into_task(self) -> Task<Self::Value> {
-        chain::after(Role::Relay, self, Location::caller(), async |_, result| result)
+        chain::after(origin_after(&self), self, Location::caller(), async |_, result| result)
     }
 
     /// Makes the result cloneable, so that many can await it and build on it.
     ///
-    /// Stages on the clones run in the order in which the clones were made, so a slow plain closure
-    /// holds up the later ones.
+    /// Stages on different clones may run at the same time, so a slow one does not hold up the others.
+    /// Chain those that must run in order.
     #[track_caller]
     fn share(self) -> SharedTask<Self::Value>
     where

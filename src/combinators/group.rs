@@ -4,7 +4,7 @@ use std::fmt;
 use std::task::{Poll, ready};
 
 use super::inputs::Slots;
-use super::watch::{Stop, Watch};
+use super::poller::{GroupPoller, Stop};
 use super::{Inputs, UniformInputs, stage};
 use crate::task::{Error, JobRef, Poller, Sealed};
 
@@ -24,40 +24,40 @@ use crate::task::{Error, JobRef, Poller, Sealed};
 /// ```
 #[inline]
 pub fn all_of<I: Inputs>(inputs: I) -> AllOf<I> {
-    AllOf(Watch::new(inputs.into_slots(), Stop::AtError))
+    AllOf(GroupPoller::new(inputs.into_slots(), Stop::AtError))
 }
 
 /// Waits for every input, and gives each one's `Result` in input order. It never fails by itself.
 ///
 /// It owns its inputs: when it is dropped, the unfinished ones are cancelled.
 pub fn all_settled<I: Inputs>(inputs: I) -> AllSettled<I> {
-    AllSettled(Watch::new(inputs.into_slots(), Stop::Never))
+    AllSettled(GroupPoller::new(inputs.into_slots(), Stop::Never))
 }
 
 /// Gives the first result, value or error, and cancels the other inputs.
 ///
 /// If several have ended when it is polled, any may win. With no inputs it fails with [`Error::NoInputs`].
 pub fn any_of<I: UniformInputs>(inputs: I) -> AnyOf<I> {
-    AnyOf(Watch::new(inputs.into_slots(), Stop::AtEither))
+    AnyOf(GroupPoller::new(inputs.into_slots(), Stop::AtEither))
 }
 
 /// Gives the first value, and cancels the other inputs.
 ///
 /// If they all fail, it gives the first input's error. With no inputs it fails with [`Error::NoInputs`].
 pub fn first_success<I: UniformInputs>(inputs: I) -> AnyOf<I> {
-    AnyOf(Watch::new(inputs.into_slots(), Stop::AtValue))
+    AnyOf(GroupPoller::new(inputs.into_slots(), Stop::AtValue))
 }
 
 macro_rules! group {
-    ($(#[$doc:meta])* $name:ident<I: $inputs:ident> => $value:ty, |$slots:ident, $stopper:ident| $finish:expr) => {
+    ($(#[$doc:meta])* $name:ident<I: $inputs:ident> => $value:ty, |$slots:ident, $decider:ident| $finish:expr) => {
         $(#[$doc])*
         #[must_use = "dropping it cancels its inputs"]
-        pub struct $name<I: $inputs>(Watch<I::Slots>);
+        pub struct $name<I: $inputs>(GroupPoller<I::Slots>);
 
         impl<I: $inputs> Sealed<$value> for $name<I> {
             #[inline]
             fn poll_stage(&mut self, poller: &mut Poller<'_>) -> Poll<Result<$value, Error>> {
-                let $stopper = ready!(self.0.poll(poller));
+                let $decider = ready!(self.0.poll(poller));
                 let $slots = &mut self.0.slots;
                 Poll::Ready($finish)
             }

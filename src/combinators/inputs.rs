@@ -41,7 +41,7 @@ pub trait UniformInputs: Inputs {
     fn take_result(slots: &mut Self::Slots, index: usize) -> Result<Self::Value, Error>;
 }
 
-/// Public in name only, as are `Member` and `Slot`.
+/// The inputs of a group. Like `Member` and `Slot`, it is `pub` only because `Inputs` names it.
 pub trait Slots {
     fn len(&self) -> usize;
     fn get(&self, index: usize) -> &dyn Member;

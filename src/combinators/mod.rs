@@ -8,12 +8,11 @@ mod group;
 mod inputs;
 mod invoke;
 mod map;
+mod poller;
 mod promise;
-mod role;
 mod shared;
 mod timeout;
 mod wake_list;
-mod watch;
 
 pub use as_completed::{AsCompleted, as_completed};
 pub use ext::StageExt;
@@ -21,16 +20,10 @@ pub use group::{AllOf, AllSettled, AnyOf, all_of, all_settled, any_of, first_suc
 pub use inputs::{Inputs, UniformInputs};
 pub use map::{Map, MapBlocking};
 pub use promise::{Promise, completed, promise};
-pub(crate) use role::Role;
 pub use shared::SharedTask;
 pub use timeout::Timeout;
 
-use crate::task::{Abort, Stage, Task, abort_all};
-
-#[inline]
-fn abort_inputs(stage: &impl Stage, why: Abort) {
-    stage.for_each_job(&mut |job| abort_all(job, why));
-}
+use crate::task::Task;
 
 /// The methods that every stage has without a trait in scope.
 macro_rules! stage_methods {
@@ -55,7 +48,7 @@ macro_rules! stage_methods {
                 $crate::Timeout::new(self, $crate::clock::after(timeout), Some(value))
             }
 
-            /// Blocks the thread until the result comes. It needs no runtime; async code should await.
+            /// Blocks the thread until the result comes. It needs no runtime. Async code should await: there, this logs a warning.
             ///
             /// A worker that joins a job queued on its own pool runs that job itself, so it cannot
             /// deadlock. So does any thread whose job is waiting under `CallerRuns`.
@@ -63,9 +56,9 @@ macro_rules! stage_methods {
             /// # Errors
             ///
             /// The same as awaiting.
+            #[track_caller]
             pub fn join(self) -> Result<$value, $crate::Error> {
-                $crate::combinators::driver::hand_over_followers();
-                $crate::task::join(self)
+                $crate::task::join(self, std::panic::Location::caller())
             }
         }
     };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::chain::promised;
 use crate::sync::{AtomicBool, Ordering};
-use crate::task::{Error, JobRef, Task};
+use crate::task::{Error, JobRef, Origin, Task};
 
 /// Makes a task, and the promise that completes it.
 ///
@@ -19,15 +19,15 @@ use crate::task::{Error, JobRef, Task};
 /// ```
 #[track_caller]
 pub fn promise<T: Send + 'static>() -> (Promise<T>, Task<T>) {
-    let cell: JobRef = promised::<T, ()>((), Location::caller());
-    let shared = Arc::new(Pledge { cell: cell.clone(), is_used: AtomicBool::new(false) });
-    (Promise { pledge: shared, value: PhantomData }, Task::new(cell))
+    let cell: JobRef = promised::<T, ()>((), Origin::without_pool(), Location::caller());
+    let shared = Arc::new(Completion { cell: cell.clone(), is_claimed: AtomicBool::new(false) });
+    (Promise { completion: shared, value: PhantomData }, Task::new(cell))
 }
 
 /// Makes a task that has already ended with `result`.
 #[track_caller]
 pub fn completed<T: Send + 'static>(result: Result<T, Error>) -> Task<T> {
-    let cell: JobRef = promised::<T, ()>((), Location::caller());
+    let cell: JobRef = promised::<T, ()>((), Origin::without_pool(), Location::caller());
     cell.complete(result);
     Task::new(cell)
 }
@@ -37,24 +37,25 @@ pub fn completed<T: Send + 'static>(result: Result<T, Error>) -> Task<T> {
 /// Clones may race, and the first wins. If they are all dropped first, the task ends with
 /// [`Error::Cancelled`].
 pub struct Promise<T> {
-    pledge: Arc<Pledge>,
+    completion: Arc<Completion>,
     value: PhantomData<fn(T) -> T>,
 }
 
-struct Pledge {
+/// What the clones of a promise share.
+struct Completion {
     cell: JobRef,
-    is_used: AtomicBool,
+    is_claimed: AtomicBool,
 }
 
-impl Pledge {
-    fn take_turn(&self) -> bool {
-        !self.is_used.swap(true, Ordering::Relaxed)
+impl Completion {
+    fn try_claim(&self) -> bool {
+        !self.is_claimed.swap(true, Ordering::Relaxed)
     }
 }
 
-impl Drop for Pledge {
+impl Drop for Completion {
     fn drop(&mut self) {
-        if self.take_turn() {
+        if self.try_claim() {
             self.cell.fail(Error::Cancelled);
         }
     }
@@ -68,23 +69,23 @@ impl<T: Send + 'static> Promise<T> {
 
     /// Gives the task a value or an error. Returns false if it had ended, or another call came first.
     pub fn resolve(&self, result: Result<T, Error>) -> bool {
-        self.pledge.take_turn() && self.pledge.cell.complete(result)
+        self.completion.try_claim() && self.completion.cell.complete(result)
     }
 
     /// Whether the task has ended: completed, cancelled or timed out.
     pub fn is_finished(&self) -> bool {
-        self.pledge.cell.state().is_resolved()
+        self.completion.cell.state().is_resolved()
     }
 }
 
 impl<T> Clone for Promise<T> {
     fn clone(&self) -> Self {
-        Self { pledge: self.pledge.clone(), value: PhantomData }
+        Self { completion: self.completion.clone(), value: PhantomData }
     }
 }
 
 impl<T> fmt::Debug for Promise<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Promise").field("is_finished", &self.pledge.cell.state().is_resolved()).finish()
+        f.debug_struct("Promise").field("is_finished", &self.completion.cell.state().is_resolved()).finish()
     }
 }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::{fmt, mem};
 
-use super::chain::{self, promised};
-use super::driver::run_woken_next;
-use super::{Role, stage};
-use crate::sync::Mutex;
-use crate::task::{Error, Extras, JobRef, Poller, Reach, Sealed, Site, Stage, Task};
+use super::chain::{self, origin_after, promised};
+use super::stage;
+use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::task::{Error, Extras, JobRef, Joiner, Origin, Poller, Sealed, Site, Stage, Task};
 use crate::unwind;
 
 /// A result that can be cloned and read any number of times. See [`share`](crate::StageExt::share).
@@ -18,84 +17,117 @@ use crate::unwind;
 /// the source running for the others.
 pub struct SharedTask<T> {
     source: Arc<Source<T>>,
-    ticket: u64,
+    /// This clone's key among the source's waiting readers.
+    number: u64,
     copy: Task<T>,
 }
 
 struct Source<T> {
+    origin: Arc<Origin>,
     site: Site,
-    state: Mutex<State<T>>,
+    readers: Mutex<Readers>,
+    /// It has a lock of its own because it is cloned under that, which may be slow: `T` need not be `Sync`.
+    result: Mutex<Option<Result<T, Error>>>,
+    is_error_reported: Arc<AtomicBool>,
 }
 
-struct State<T> {
-    result: Option<Result<T, Error>>,
+#[derive(Default)]
+struct Readers {
+    has_result: bool,
     /// The stage that will store the result.
-    feeder: Option<JobRef>,
-    /// By ticket, so in the order in which they were made.
-    copies: BTreeMap<u64, JobRef>,
-    tickets: u64,
+    producer: Option<JobRef>,
+    /// The cells that are waiting for a copy, in the order in which they were made.
+    waiting: BTreeMap<u64, JobRef>,
+    made: u64,
 }
 
-/// Lets a blocked `join` of a copy find the job behind it.
-struct Feeder(Option<JobRef>);
+/// Lets a blocked `join` of one clone find the jobs behind it. Deadlines and cancellation do not reach them.
+struct ReaderExtras {
+    producer: Option<JobRef>,
+    /// All clones share it: an error that one has given is not unseen when another is dropped.
+    is_error_reported: Arc<AtomicBool>,
+}
 
-impl Extras for Feeder {
-    fn upstream(&self, reach: Reach, into: &mut Vec<JobRef>) {
-        into.extend(self.0.iter().filter(|_| reach == Reach::Help).cloned());
+impl Extras for ReaderExtras {
+    fn watch(&self, _joiner: Option<&Arc<Joiner>>, into: &mut Vec<JobRef>) {
+        into.extend(self.producer.clone());
+    }
+
+    fn is_error_reported(&self) -> bool {
+        self.is_error_reported.load(Ordering::Relaxed)
     }
 }
 
 impl<T: Clone + Send + 'static> SharedTask<T> {
     pub(super) fn new(input: impl Stage<Value = T> + Send + 'static, site: Site) -> Self {
-        let state = State { result: None, feeder: None, copies: BTreeMap::new(), tickets: 0 };
-        let source = Arc::new(Source { site, state: Mutex::new(state) });
+        let source = Arc::new(Source {
+            origin: origin_after(&input),
+            site,
+            readers: Mutex::new(Readers::default()),
+            result: Mutex::new(None),
+            is_error_reported: Arc::new(AtomicBool::new(false)),
+        });
         let target = source.clone();
-        let feeder = chain::after(Role::Relay, input, site, async move |_, result| {
-            target.store(result);
+        let producer = chain::after(source.origin.clone(), input, site, async move |_, result| {
+            target.store(&result);
             Ok(())
         });
-        source.state.lock().feeder = feeder.job().cloned();
-        Self::copy_of(source)
+        source.readers.lock().producer = producer.job().cloned();
+        Self::reader_of(source)
     }
 
-    fn copy_of(source: Arc<Source<T>>) -> Self {
-        let mut state = source.state.lock();
-        let cell: JobRef = promised::<T, _>(Feeder(state.feeder.clone()), source.site);
-        state.tickets += 1;
-        let (ticket, result) = (state.tickets, state.result.clone());
-        if result.is_none() {
-            state.copies.insert(ticket, cell.clone());
+    fn reader_of(source: Arc<Source<T>>) -> Self {
+        let origin = source.origin.in_current_runtime();
+        let mut readers = source.readers.lock();
+        let extras =
+            ReaderExtras { producer: readers.producer.clone(), is_error_reported: source.is_error_reported.clone() };
+        let cell: JobRef = promised::<T, _>(extras, origin, source.site);
+        readers.made += 1;
+        let number = readers.made;
+        if readers.has_result {
+            drop(readers);
+            let copy = source.result.lock().as_ref().map(copy_of);
+            cell.complete(copy.expect("the result is stored before `has_result` is set"));
+        } else {
+            readers.waiting.insert(number, cell.clone());
+            drop(readers);
         }
-        drop(state);
-        result.into_iter().for_each(|result| _ = cell.complete(result));
-        Self { source, ticket, copy: Task::new(cell) }
+        Self { source, number, copy: Task::new(cell) }
     }
 }
 
 impl<T: Clone + Send + 'static> Source<T> {
-    fn store(&self, result: Result<T, Error>) {
-        let copy = || unwind::catch(|| result.clone()).unwrap_or_else(|panic| Err(Error::Panicked(panic)));
-        let kept = copy();
-        let mut state = self.state.lock();
-        state.result = Some(kept);
-        let copies = mem::take(&mut state.copies);
-        drop(state);
-        for cell in copies.into_values() {
-            let result = copy();
-            run_woken_next(|| _ = cell.complete(result));
+    fn store(&self, result: &Result<T, Error>) {
+        let kept = copy_of(result);
+        *self.result.lock() = Some(kept);
+        let mut readers = self.readers.lock();
+        readers.has_result = true;
+        let waiting = mem::take(&mut readers.waiting);
+        drop(readers);
+        for cell in waiting.into_values().filter(|cell| !cell.state().is_resolved()) {
+            // One reader's waker must not hold up the next reader.
+            cell.publish_in_background(cell.store(copy_of(result)));
         }
     }
 }
 
+fn copy_of<T: Clone>(result: &Result<T, Error>) -> Result<T, Error> {
+    unwind::catch(|| result.clone()).unwrap_or_else(|panic| Err(Error::Panicked(panic)))
+}
+
 impl<T: Clone + Send + 'static> Clone for SharedTask<T> {
     fn clone(&self) -> Self {
-        Self::copy_of(self.source.clone())
+        Self::reader_of(self.source.clone())
     }
 }
 
 impl<T: 'static> Sealed<T> for SharedTask<T> {
     fn poll_stage(&mut self, poller: &mut Poller<'_>) -> Poll<Result<T, Error>> {
-        self.copy.poll_stage(poller)
+        let output = self.copy.poll_stage(poller);
+        if matches!(&output, Poll::Ready(Err(error)) if !matches!(error, Error::TimedOut | Error::Cancelled)) {
+            self.source.is_error_reported.store(true, Ordering::Relaxed);
+        }
+        output
     }
 
     fn for_each_job(&self, visit: &mut dyn FnMut(&JobRef)) {
@@ -107,12 +139,12 @@ stage!([T: 'static] SharedTask<T> => T);
 
 impl<T> Drop for SharedTask<T> {
     fn drop(&mut self) {
-        let _removed = self.source.state.lock().copies.remove(&self.ticket);
+        let _removed = self.source.readers.lock().waiting.remove(&self.number);
     }
 }
 
 impl<T> fmt::Debug for SharedTask<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedTask").field("is_finished", &self.source.state.lock().result.is_some()).finish()
+        f.debug_struct("SharedTask").field("is_finished", &self.source.readers.lock().has_result).finish()
     }
 }

@@ -7,9 +7,9 @@ use std::fmt;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::{abort_inputs, stage};
+use super::stage;
 use crate::clock::{self, Nanos};
-use crate::task::{Abort, Error, JobRef, Poller, Sealed, Stage};
+use crate::task::{Abort, Error, JobRef, Poller, Sealed, Stage, abort_all, cancel_all};
 
 /// A stage with a time limit, from `or_timeout` or `complete_on_timeout`.
 ///
@@ -37,7 +37,7 @@ impl<S: Stage> Sealed<S::Value> for Timeout<S> {
         let mut output = self.input.poll_stage(&mut inner);
         outer.retry = inner.retry;
         if inner.limit_reached {
-            abort_inputs(&self.input, Abort::TimedOut);
+            self.input.for_each_job(&mut |job| abort_all(job, Abort::TimedOut));
             output = Poll::Ready(Err(Error::TimedOut));
             if outer.limit < self.deadline {
                 // An enclosing timeout expired, not this one.
@@ -61,7 +61,7 @@ stage!([S: Stage] Timeout<S> => S::Value);
 impl<S: Stage> Drop for Timeout<S> {
     #[inline]
     fn drop(&mut self) {
-        abort_inputs(&self.input, Abort::Cancelled);
+        self.input.for_each_job(&mut cancel_all);
     }
 }
 

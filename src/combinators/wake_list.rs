@@ -32,7 +32,7 @@ impl Wake for Entry {
 }
 
 impl WakeList {
-    /// They all start out woken.
+    /// Makes `count` wakers, which all start out woken.
     pub(super) fn new(count: usize) -> Self {
         let woken = Woken { order: (0..count).collect(), is_listed: vec![true; count], parent: None };
         let woken = Arc::new(Mutex::new(woken));

@@ -16,7 +16,6 @@
 
 mod admission;
 mod api;
-pub(crate) mod chores;
 mod driver;
 mod lifecycle;
 mod scheduling;

@@ -2,7 +2,6 @@
 
 #[cfg(not(corepool_loom))]
 mod attributes;
-#[allow(dead_code)]
 mod callbacks;
 #[cfg(not(corepool_loom))]
 mod cores;
@@ -28,7 +27,7 @@ mod thread;
 pub(crate) mod timer;
 mod usage;
 
-pub(crate) use callbacks::Callbacks;
+pub(crate) use callbacks::{Callbacks, ExpectedDrops};
 pub(crate) use source::{JobCounts, Tenant, Unfinished};
 pub(crate) use usage::{OsThread, ThreadUsage, thread_usage, time_waited_for_cores};
 

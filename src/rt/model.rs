@@ -4,7 +4,7 @@
 //! then jumps to the end of the earliest timed sleep. So a model must start threads with [`spawn`],
 //! and wait only through this crate.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::future::Future;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -17,8 +17,7 @@ use crate::sync::{Parker, threads};
 std::thread_local! {
     static WORKER_REFUSALS: Cell<usize> = const { Cell::new(0) };
     static TIMER_IS_REFUSED: Cell<bool> = const { Cell::new(false) };
-    static CALLBACK_THREADS: Cell<usize> = const { Cell::new(0) };
-    static INTERNAL_POOLS: RefCell<Vec<crate::Pool>> = const { RefCell::new(Vec::new()) };
+    static STAGE_THREADS: Cell<usize> = const { Cell::new(0) };
 }
 
 const REFUSAL: &str = "refused by the model";
@@ -31,18 +30,12 @@ const REFUSAL: &str = "refused by the model";
 pub fn run(model: impl FnOnce()) {
     WORKER_REFUSALS.set(0);
     TIMER_IS_REFUSED.set(false);
-    CALLBACK_THREADS.set(0);
+    STAGE_THREADS.set(0);
     threads::begin();
     model();
     Parker::for_this_thread().park_until(NEVER - 1);
-    INTERNAL_POOLS.take().iter().for_each(crate::Pool::shutdown);
     timer::stop();
     threads::end();
-}
-
-/// Loom drops an execution's globals together, too late for a pool to reach the timer table.
-pub(crate) fn shut_down_at_end(pool: &crate::Pool) {
-    INTERNAL_POOLS.with_borrow_mut(|pools| pools.push(pool.clone()));
 }
 
 /// Starts a thread of the model's own. Loom allows five in all, with workers and the timer thread.
@@ -77,14 +70,14 @@ pub fn refuse_timer_thread() {
     TIMER_IS_REFUSED.set(true);
 }
 
-/// Lets each queue of callbacks have `count` threads. Threads are scarce under loom, so by default
-/// it has none, and callbacks run on their callers as they do when the OS refuses threads.
-pub fn allow_callback_threads(count: usize) {
-    CALLBACK_THREADS.set(count);
+/// Gives the stages of each pool that is made from now on `count` threads. Threads are scarce under loom,
+/// so all other callbacks run on their callers, as they do when the OS refuses threads.
+pub fn allow_stage_threads(count: usize) {
+    STAGE_THREADS.set(count);
 }
 
-pub(super) fn max_callback_threads() -> usize {
-    CALLBACK_THREADS.get()
+pub(super) fn max_stage_threads() -> usize {
+    STAGE_THREADS.get()
 }
 
 /// How many timers are set.

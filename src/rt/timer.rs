@@ -1,14 +1,13 @@
 //! One thread that wakes wakers at given instants, for every pool in the process.
 //!
 //! tokio's timers need a runtime with a time driver and round up to a millisecond. Timeouts here
-//! work on any thread, and a pool's watch ticks in less than a millisecond.
+//! work on any thread, and a pool checks for stalls more often than that.
 //!
-//! A waker given to this module must be quick and must not run a user's closure or destructor.
+//! All pools share the thread, so a waker given to this module may only pass the work on to a pool's
+//! own callback threads. It must take no pool's lock, and run no user's waker or destructor.
 
 use std::collections::BTreeMap;
-use std::future::Future;
-use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 
 use super::spawn_thread;
 use crate::clock::{self, NEVER, Nanos};
@@ -120,28 +119,4 @@ pub(super) fn stop() {
     if let Thread::Asleep { parker, .. } = was {
         parker.unpark();
     }
-}
-
-/// Gives `None` if `future` is still pending at `deadline`.
-pub(crate) async fn within<F: Future>(deadline: Nanos, future: F) -> Option<F::Output> {
-    struct Cleared(Key);
-    impl Drop for Cleared {
-        fn drop(&mut self) {
-            clear(self.0);
-        }
-    }
-
-    let timer = Cleared(Key { at: deadline, owner: crate::id::next() });
-    let mut future = std::pin::pin!(future);
-    std::future::poll_fn(|cx: &mut Context<'_>| match Pin::as_mut(&mut future).poll(cx) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending if clock::now() >= deadline => Poll::Ready(None),
-        Poll::Pending => {
-            if deadline != NEVER {
-                set(timer.0, cx.waker().clone());
-            }
-            Poll::Pending
-        }
-    })
-    .await
 }

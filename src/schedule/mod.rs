@@ -1,36 +1,39 @@
 //! Jobs that run later, once or repeatedly.
 
-mod appointment;
-mod due;
 mod plan;
+mod scheduler;
+mod start_time;
 mod times;
 
 use std::convert::Infallible;
 use std::future::Future;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use appointment::{Action, Appointment, Terms};
-use due::Due;
+use tracing::Span;
+
+use plan::AfterFailure;
 pub use plan::{Delay, Repeat};
+use scheduler::{Action, ScheduleSpec, Scheduler};
+use start_time::StartTime;
 
 use crate::clock;
-use crate::combinators::{Role, chain, completed};
-use crate::pool::{JobBuilder, Pool, submitters};
+use crate::combinators::{chain, completed};
+use crate::log_limit::LogLimit;
+use crate::pool::{JobBuilder, Pool, Shared, submitters};
 use crate::rt::Host;
 use crate::sync::Mutex;
-use crate::task::{Error, Owner, Task};
+use crate::task::{Error, Site, Task};
 
 impl JobBuilder<'_> {
-    /// Books the first run, and starts the stage that sees the schedule through.
-    fn book<T, U, F>(
+    /// Sets the timer for the first run, and starts the stage that waits for each run and gives the schedule's result.
+    fn start_schedule<T, U, F>(
         self,
-        due: Due,
+        due: StartTime,
         outlives_shutdown: bool,
         repeats: bool,
         action: Action<T>,
-        body: impl FnOnce(Appointment<T>) -> F,
+        body: impl FnOnce(Scheduler<T>) -> F,
     ) -> Task<U>
     where
         T: Send + 'static,
@@ -38,11 +41,11 @@ impl JobBuilder<'_> {
         F: Future<Output = Result<U, Error>> + Send + 'static,
     {
         let (pool, spec) = (self.pool.shared().arc(), self.spec.clone());
-        let terms = Terms { pool, spec, action, outlives_shutdown, repeats };
+        let schedule = ScheduleSpec { pool, spec, action, outlives_shutdown, repeats };
         // The stage outlives the caller's runtime, and must not hold up its drop.
-        let origin = Role::Relay.pool().shared().origin_on(Host::fallback().ok());
-        let task = chain::start(Role::Relay, origin, self.spec.options, self.spec.site, |chain| {
-            body(Appointment::new(terms, &chain, due))
+        let origin = self.pool.shared().origin_on(Host::fallback().ok());
+        let task = chain::start(origin, self.spec.options, Span::none(), self.spec.site, |chain| {
+            body(Scheduler::new(schedule, &chain, due))
         });
         task.job().into_iter().for_each(|cell| cell.limit(self.spec.deadline));
         task
@@ -70,7 +73,7 @@ submitters! {
             Ok(f())
         });
         let Delay { delay, outlives_shutdown } = delay.into();
-        job.book(Due::Steady(clock::after(delay)), outlives_shutdown, false, action, async |appointment| appointment.next_run().await?)
+        job.start_schedule(StartTime::Monotonic(clock::after(delay)), outlives_shutdown, false, action, async |scheduler| scheduler.next_run().await?)
     }
 
     /// Runs `f` after `initial_delay`, and then every `period`. See
@@ -89,19 +92,19 @@ submitters! {
 
     /// Runs `f` again and again. Runs never overlap, and each is like one of [`schedule`](Pool::schedule).
     ///
+    /// A run that fails or panics is logged, and the next still comes, unless the [`Repeat`] says
+    /// otherwise. Runs are outside the caller's tracing span.
+    ///
     /// The task only ever ends with an error: that of the run that ended the schedule, or
     /// [`Error::ShutDown`]. Cancel it to stop the schedule; dropping it does not. A period of zero,
     /// or the end of a list of times, gives a [`SettingsError`](crate::SettingsError).
     ///
     /// ```
-    /// use std::{ops::ControlFlow, time::Duration};
+    /// use std::time::Duration;
     /// use corepool::Repeat;
     ///
     /// # let pool = corepool::Pool::builder("docs").build()?;
-    /// let plan = Repeat::with_fixed_delay(Duration::from_secs(60)).on_error(|error| {
-    ///     eprintln!("will try again: {error}");
-    ///     ControlFlow::Continue(())
-    /// });
+    /// let plan = Repeat::with_fixed_delay(Duration::from_secs(60));
     /// let heartbeat = pool.schedule_repeating(plan, || std::fs::metadata("Cargo.toml").map(drop));
     /// heartbeat.cancel();
     /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -109,31 +112,55 @@ submitters! {
     fn schedule_repeating<F, E>(job, plan: Repeat, f: F) -> Task<Infallible>
     where [F: FnMut() -> Result<(), E> + Send + 'static, E: Into<Box<dyn std::error::Error + Send + Sync>>] {
         let mut plan = plan;
-        let mut due = match plan.first_due() {
+        let due = match plan.first_due() {
             Ok(due) => due,
             Err(error) => return completed(Err(error)),
         };
         let (pool, site, f) = (job.pool.shared().arc(), job.spec.site, Mutex::new(f));
         let action = Arc::new(move || f.lock()().map_err(Error::failed));
-        job.book(due, plan.outlives_shutdown, true, action, async move |appointment| loop {
-            match appointment.next_run().await? {
-                Ok(()) => {}
-                Err(Error::ShutDown) if pool.is_stopping() => return Err(Error::ShutDown),
-                Err(error) => match plan.ask_hook(&error) {
-                    Some(ControlFlow::Continue(())) => {}
-                    // A run that an overloaded pool dropped says nothing about the next.
-                    None if plan.outlives_failures() || !appointment.has_started() => {
+        job.start_schedule(due, plan.outlives_shutdown, true, action, move |scheduler| repeat(scheduler, plan, due, pool, site))
+    }
+}
+
+/// Waits for each run and asks for the next, until the schedule ends.
+async fn repeat(
+    scheduler: Scheduler<()>,
+    mut plan: Repeat,
+    mut due: StartTime,
+    pool: Arc<Shared>,
+    site: Site,
+) -> Result<Infallible, Error> {
+    let failures = LogLimit::default();
+    loop {
+        // A shutdown is how a repeating job is meant to end, so it needs no line in the log.
+        let result = scheduler.next_run().await.inspect_err(|error| {
+            if *error == Error::ShutDown {
+                scheduler.mark_error_reported();
+            }
+        })?;
+        if let Err(error) = result {
+            if error == Error::ShutDown && pool.is_stopping() {
+                scheduler.mark_error_reported();
+                return Err(error);
+            }
+            match plan.after_failure(&error, scheduler.has_started()) {
+                AfterFailure::Continue => {}
+                AfterFailure::LogAndContinue => {
+                    let name = pool.name().to_owned();
+                    let summary = move |left_out| tracing::error!(pool = name, %site, left_out, "more runs of a repeating job failed");
+                    if failures.allows(summary) {
                         tracing::error!(pool = pool.name(), %site, %error, "a run of a repeating job failed");
                     }
-                    _ => {
-                        tracing::error!(pool = pool.name(), %site, %error, "a repeating job failed and will not run again");
-                        return Err(error);
-                    }
-                },
+                }
+                AfterFailure::Stop => {
+                    tracing::error!(pool = pool.name(), %site, %error, "a repeating job failed and will not run again");
+                    scheduler.mark_error_reported();
+                    return Err(error);
+                }
             }
-            due = plan.next_due(due, clock::now())?;
-            appointment.set(due);
-        })
+        }
+        due = plan.next_due(due, clock::now())?;
+        scheduler.set(due);
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::MissedTickBehavior;
 
-use super::due::Due;
+use super::start_time::StartTime;
 use super::times::Times;
 use crate::clock::{self, Nanos};
 use crate::pool::SettingsError;
@@ -43,40 +43,46 @@ type ErrorHook = Box<dyn FnMut(&Error) -> ControlFlow<()> + Send>;
 /// When a repeating job runs, and what happens when a run fails.
 #[must_use]
 pub struct Repeat {
-    rhythm: Rhythm,
+    cadence: Cadence,
     first: Option<Duration>,
     missed: MissedTickBehavior,
     on_error: Option<ErrorHook>,
+    stops_on_failure: bool,
     pub(super) outlives_shutdown: bool,
 }
 
-enum Rhythm {
+pub(super) enum AfterFailure {
+    Continue,
+    LogAndContinue,
+    Stop,
+}
+
+enum Cadence {
     Rate(Duration),
     Delay(Duration),
     Times(Times),
 }
 
 impl Repeat {
-    fn new(rhythm: Rhythm, missed: MissedTickBehavior) -> Self {
-        Self { rhythm, first: None, missed, on_error: None, outlives_shutdown: false }
+    fn new(cadence: Cadence, missed: MissedTickBehavior) -> Self {
+        Self { cadence, first: None, missed, on_error: None, stops_on_failure: false, outlives_shutdown: false }
     }
 
     /// Starts a run every `period`, counted from the first planned start.
     pub fn at_fixed_rate(period: Duration) -> Self {
-        Self::new(Rhythm::Rate(period), MissedTickBehavior::Burst)
+        Self::new(Cadence::Rate(period), MissedTickBehavior::Burst)
     }
 
     /// Starts each run `delay` after the one before has ended.
     pub fn with_fixed_delay(delay: Duration) -> Self {
-        Self::new(Rhythm::Delay(delay), MissedTickBehavior::Burst)
+        Self::new(Cadence::Delay(delay), MissedTickBehavior::Burst)
     }
 
     /// Starts a run at each of these wall-clock times, as cron does. A calendar library makes the list.
     ///
     /// A time is left out if it has passed when the job is scheduled, or is no later than one before it.
-    /// If the clock is set or the machine sleeps, the schedule follows within a minute. A run that fails
-    /// is logged, and the next still comes. The list is read as it is needed, on a thread that all
-    /// schedules share.
+    /// If the clock is set or the machine sleeps, the schedule follows within a minute. The list is read
+    /// as it is needed.
     ///
     /// ```
     /// use jiff::{ToSpan, ZonedDateTime, tz::TimeZone};
@@ -89,7 +95,7 @@ impl Repeat {
         I: IntoIterator<Item: TryInto<SystemTime> + 'static, IntoIter: Send + 'static>,
     {
         Self::new(
-            Rhythm::Times(Times::new(times.into_iter().map(|time| time.try_into().ok()))),
+            Cadence::Times(Times::new(times.into_iter().map(|time| time.try_into().ok()))),
             MissedTickBehavior::Delay,
         )
     }
@@ -112,52 +118,62 @@ impl Repeat {
 
     /// Is told of each run that fails, panics or is dropped unrun, and says whether to carry on.
     ///
-    /// It runs on a thread that all schedules share, and should be quick. Without it, each of these is
-    /// logged, and a run that fails or panics ends a fixed rate or delay, as in Java.
+    /// The next run waits for it. Without it, these are logged at a limited rate and the schedule goes on.
     pub fn on_error(mut self, hook: impl FnMut(&Error) -> ControlFlow<()> + Send + 'static) -> Self {
         self.on_error = Some(Box::new(hook));
         self
     }
 
+    /// Ends the schedule at the first run that fails or panics, as Java does. Its task gives that error.
+    ///
+    /// A run that an overloaded pool drops does not end it. An [`on_error`](Self::on_error) hook is still told.
+    pub fn stop_on_failure(mut self) -> Self {
+        self.stops_on_failure = true;
+        self
+    }
+
     /// Keeps running after `shutdown`, which otherwise ends the schedule. The pool then terminates
-    /// only once the schedule is cancelled, fails or is stopped by `shutdown_now`.
+    /// only once the schedule is cancelled, ends or is stopped by `shutdown_now`.
     pub fn continue_after_shutdown(mut self) -> Self {
         self.outlives_shutdown = true;
         self
     }
 
-    /// The hook's answer, if there is a hook.
-    pub(super) fn ask_hook(&mut self, error: &Error) -> Option<ControlFlow<()>> {
-        self.on_error.as_mut().map(|hook| hook(error))
+    /// `has_started` is false for a run that an overloaded pool dropped.
+    pub(super) fn after_failure(&mut self, error: &Error, has_started: bool) -> AfterFailure {
+        match self.on_error.as_mut().map(|hook| hook(error)) {
+            Some(ControlFlow::Break(())) => AfterFailure::Stop,
+            _ if self.stops_on_failure && has_started => AfterFailure::Stop,
+            Some(ControlFlow::Continue(())) => AfterFailure::Continue,
+            None => AfterFailure::LogAndContinue,
+        }
     }
 
-    pub(super) fn outlives_failures(&self) -> bool {
-        matches!(self.rhythm, Rhythm::Times(_))
-    }
-
-    pub(super) fn first_due(&mut self) -> Result<Due, Error> {
-        match &mut self.rhythm {
-            Rhythm::Rate(Duration::ZERO) | Rhythm::Delay(Duration::ZERO) => {
+    pub(super) fn first_due(&mut self) -> Result<StartTime, Error> {
+        match &mut self.cadence {
+            Cadence::Rate(Duration::ZERO) | Cadence::Delay(Duration::ZERO) => {
                 return Err(Error::failed(SettingsError::new("period", "it must be above zero")));
             }
-            Rhythm::Times(times) if self.first.is_none() => return next_time(times, MissedTickBehavior::Skip),
-            Rhythm::Times(times) => _ = times.skip_to(SystemTime::now()),
-            Rhythm::Rate(_) | Rhythm::Delay(_) => {}
+            Cadence::Times(times) if self.first.is_none() => return next_time(times, MissedTickBehavior::Skip),
+            Cadence::Times(times) => _ = times.skip_to(SystemTime::now()),
+            Cadence::Rate(_) | Cadence::Delay(_) => {}
         }
-        Ok(Due::Steady(clock::after(self.first.unwrap_or_default())))
+        Ok(StartTime::Monotonic(clock::after(self.first.unwrap_or_default())))
     }
 
     /// When the next run is due, given when the last one was due and that it ended `now`.
-    pub(super) fn next_due(&mut self, last: Due, now: Nanos) -> Result<Due, Error> {
-        match &mut self.rhythm {
-            Rhythm::Rate(period) => Ok(Due::Steady(next_beat(clock::nanos(*period), self.missed, last.instant(), now))),
-            Rhythm::Delay(delay) => Ok(Due::Steady(now.saturating_add(clock::nanos(*delay)))),
-            Rhythm::Times(times) => next_time(times, self.missed),
+    pub(super) fn next_due(&mut self, last: StartTime, now: Nanos) -> Result<StartTime, Error> {
+        match &mut self.cadence {
+            Cadence::Rate(period) => {
+                Ok(StartTime::Monotonic(next_tick(clock::nanos(*period), self.missed, last.instant(), now)))
+            }
+            Cadence::Delay(delay) => Ok(StartTime::Monotonic(now.saturating_add(clock::nanos(*delay)))),
+            Cadence::Times(times) => next_time(times, self.missed),
         }
     }
 }
 
-fn next_beat(period: Nanos, missed: MissedTickBehavior, last: Nanos, now: Nanos) -> Nanos {
+fn next_tick(period: Nanos, missed: MissedTickBehavior, last: Nanos, now: Nanos) -> Nanos {
     let planned = last.saturating_add(period);
     match missed {
         MissedTickBehavior::Delay => planned.max(now),
@@ -166,18 +182,18 @@ fn next_beat(period: Nanos, missed: MissedTickBehavior, last: Nanos, now: Nanos)
     }
 }
 
-fn next_time(times: &mut Times, missed: MissedTickBehavior) -> Result<Due, Error> {
+fn next_time(times: &mut Times, missed: MissedTickBehavior) -> Result<StartTime, Error> {
     let time = times.next(missed, SystemTime::now());
-    time.map(Due::Wall).ok_or_else(|| Error::failed(SettingsError::new("times", "no later one is left")))
+    time.map(StartTime::Wall).ok_or_else(|| Error::failed(SettingsError::new("times", "no later one is left")))
 }
 
 impl fmt::Debug for Repeat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut plan = f.debug_struct("Repeat");
-        match &self.rhythm {
-            Rhythm::Rate(period) => plan.field("period", period).field("missed", &self.missed),
-            Rhythm::Delay(delay) => plan.field("delay", delay),
-            Rhythm::Times(_) => plan.field("missed", &self.missed),
+        match &self.cadence {
+            Cadence::Rate(period) => plan.field("period", period).field("missed", &self.missed),
+            Cadence::Delay(delay) => plan.field("delay", delay),
+            Cadence::Times(_) => plan.field("missed", &self.missed),
         };
         plan.field("first", &self.first).finish_non_exhaustive()
     }
@@ -199,8 +215,8 @@ mod tests {
             (rate(MissedTickBehavior::Delay), [110, 135]),
             (Repeat::at_fixed_rate(Duration::MAX), [clock::NEVER; 2]),
         ] {
-            let next = [103, 135].map(|now| plan.next_due(Due::Steady(100), now).unwrap());
-            assert_eq!(next, starts.map(Due::Steady), "{plan:?}");
+            let next = [103, 135].map(|now| plan.next_due(StartTime::Monotonic(100), now).unwrap());
+            assert_eq!(next, starts.map(StartTime::Monotonic), "{plan:?}");
         }
     }
 }

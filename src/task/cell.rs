@@ -6,9 +6,9 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::job::{Body, Header};
+use super::job::{Body, Header, UnrunWork};
 use super::state::{Kind, State};
-use super::{Error, Job, JobRef, Options, Origin, Outcome, Work};
+use super::{Error, Help, Job, JobRef, Joiner, Options, Origin, Outcome, Work};
 use crate::clock::{self, NEVER, Nanos};
 use crate::sync::{AtomicU64, Mutex};
 use crate::{id, unwind};
@@ -16,26 +16,35 @@ use crate::{id, unwind};
 /// The line of user code that submitted a job.
 pub(crate) type Site = &'static Location<'static>;
 
-/// Why the jobs behind a stage are wanted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    /// To cancel them or give them a deadline. That stops at a shared result, which others need.
-    Control,
-    /// To run them for a blocked `join`.
-    Help,
-}
-
 /// What only some jobs carry. A plain job has `()`, and pays nothing.
 pub(crate) trait Extras: Send + Sync + 'static {
     fn options(&self) -> &Options {
         &Options::NONE
     }
 
-    /// Appends the jobs that this one is waiting for.
-    fn upstream(&self, _reach: Reach, _into: &mut Vec<JobRef>) {}
+    /// Appends the jobs that this one is waiting for, and that its deadline and cancellation reach.
+    fn inputs(&self, _into: &mut Vec<JobRef>) {}
 
-    /// The job was cancelled or timed out.
+    /// Appends every job that this one is waiting for, even behind a shared result. From now on, a
+    /// stage also reports to `joiner` each new input, and each time that it is queued.
+    fn watch(&self, _joiner: Option<&Arc<Joiner>>, into: &mut Vec<JobRef>) {
+        self.inputs(into);
+    }
+
+    /// A thread is about to block on this stage: runs it there if no other thread can.
+    fn help(&self) -> Help {
+        Help::NotNeeded
+    }
+
+    /// Called once, if the job is cancelled or times out.
     fn aborted(&self) {}
+
+    /// Records that the job's error is known by other means than its `Task`, and so needs no line in the log.
+    fn mark_error_reported(&self) {}
+
+    fn is_error_reported(&self) -> bool {
+        false
+    }
 }
 
 impl Extras for () {}
@@ -58,7 +67,7 @@ struct Slot<W: Work> {
 
 enum Content<W: Work> {
     Work(W),
-    /// Running, or waiting for a promise.
+    /// The closure is running, or the result will come from elsewhere.
     Empty,
     Value(W::Value),
     /// Boxed, so that the rare case does not size every cell.
@@ -89,7 +98,7 @@ impl<W: Work, X: Extras> Job<Cell<W, X>> {
     }
 }
 
-impl<W: Work, X> Cell<W, X> {
+impl<W: Work, X: Extras> Cell<W, X> {
     fn take_work(&self) -> Option<W> {
         let content = &mut self.slot.lock().content;
         match mem::replace(content, Content::Closed) {
@@ -105,7 +114,7 @@ impl<W: Work, X> Cell<W, X> {
         }
     }
 
-    /// The `Task` goes. Returns the result, if it has come.
+    /// Records that the `Task` has gone. Returns the result, if it has come.
     #[inline]
     fn leave(&self) -> Content<W> {
         let mut slot = self.slot.lock();
@@ -128,19 +137,35 @@ impl<W: Work, X> Cell<W, X> {
             slot.content = content;
         } else {
             drop(slot);
-            content.drop_unseen(header);
+            self.drop_unseen(header, content);
         }
+    }
+
+    fn drop_unseen(&self, header: &Header, content: Content<W>) {
+        if let Content::Error(error) = &content
+            && !self.extras.is_error_reported()
+        {
+            unwind::contain("logging an error", || log_unseen(header, error));
+        }
+        unwind::dispose(content);
     }
 }
 
-impl<W: Work> Content<W> {
-    fn drop_unseen(self, header: &Header) {
-        if let Self::Error(error) = &self
-            && matches!(**error, Error::Panicked(_) | Error::Failed(_))
-        {
-            header.log_unseen(error);
-        }
-        unwind::dispose(self);
+/// Logs an error that no `Task` will give to anyone.
+#[cold]
+fn log_unseen(header: &Header, error: &Error) {
+    let (state, origin, site) = (header.state.load(), &header.origin, header.site);
+    let pool = origin.pool_name();
+    let is_loss = match error {
+        Error::Panicked(panic) => return tracing::error!(pool, %site, panic, "a job that nobody awaits panicked"),
+        Error::Failed(_) => return tracing::warn!(pool, %site, %error, "a job that nobody awaits failed"),
+        Error::Rejected(_) | Error::Discarded | Error::ShutDown => true,
+        // The submitter chose the job's deadline, but not the pool's `max_wait`.
+        Error::TimedOut => state.kind() != Kind::Promised && !state.has_missed_deadline(),
+        Error::Cancelled | Error::NoInputs => false,
+    };
+    if is_loss && state.aborted().is_none() && state.kind() != Kind::Ticket {
+        origin.log_lost_job(site, error);
     }
 }
 
@@ -165,8 +190,8 @@ impl<W: Work, X: Extras> Body for Cell<W, X> {
         TypeId::of::<W::Closure>()
     }
 
-    fn drop_work(&self) {
-        unwind::dispose(self.take_work());
+    fn take_work_to_drop(&self) -> Option<UnrunWork> {
+        self.take_work().filter(|_| mem::needs_drop::<W>()).map(|work| Box::new(work) as _)
     }
 
     fn take_closure(&self, into: &mut dyn Any) {
@@ -177,23 +202,15 @@ impl<W: Work, X: Extras> Body for Cell<W, X> {
         self.store(header, Err(error));
     }
 
-    fn swap_work_for_error(&self, header: &Header, error: Error) -> Option<Box<dyn Send>> {
-        let work = self.take_work().map(|work| Box::new(work) as _);
-        self.store(header, Err(error));
-        work
-    }
-
     fn store_value(&self, header: &Header, value: &mut dyn Any) {
         let value = value.downcast_mut().and_then(Option::take).expect("the cell's own type");
         self.store(header, Ok(value));
     }
 
     fn set_waker(&self, waker: &Waker) {
-        let mut slot = self.slot.lock();
-        if !slot.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
-            let _old = slot.waker.replace(waker.clone());
-            drop(slot);
-        }
+        // Cloning and dropping a waker are the user's code, so both happen outside the lock.
+        let waker = waker.clone();
+        let _old = self.slot.lock().waker.replace(waker);
     }
 
     fn take_waker(&self) -> Option<Waker> {
@@ -210,6 +227,6 @@ impl<W: Work, X: Extras> Body for Cell<W, X> {
     }
 
     fn close(&self, header: &Header) {
-        self.leave().drop_unseen(header);
+        self.drop_unseen(header, self.leave());
     }
 }

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::JobRef;
+use super::{JobRef, Kind};
 use crate::clock;
 use crate::sync::per_thread;
 
 per_thread! {
-    /// The job that a worker has in hand. It is moved here, which costs no reference count.
+    /// The job that a worker took from the queue. It is moved here, which costs no reference count.
     static IN_HAND: RefCell<Option<JobRef>> = RefCell::new(None);
 }
 
@@ -69,11 +69,12 @@ pub(crate) fn is_running_here(job: &JobRef) -> bool {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn is_cancelled() -> bool {
-    // A stamp, as at the job's end. By a clock ahead of that, a job could give up and still count as in time.
+    // The job's end is judged by this same clock, so a job that gives up never counts as in time.
     let should_stop = |job: &JobRef| {
         job.state().aborted().is_some()
             || (job.deadline() != clock::NEVER && job.is_late(clock::stamp()))
-            || job.origin().owner().is_some_and(|pool| pool.is_stopping())
+            // A stage is no job of its pool's, and goes on after that has stopped.
+            || (job.origin().is_stopping() && job.state().kind() != Kind::Promised)
     };
     let inline = INLINE.try_with(|inline| inline.borrow().last().map(should_stop));
     inline.ok().flatten().unwrap_or_else(|| in_hand_is(should_stop))

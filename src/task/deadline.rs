@@ -1,15 +1,18 @@
 //! Deadlines, which cost a job no timer unless it is still in its pool when one could fall due.
 //!
-//! A pool keeps one alarm, at the earliest deadline that it has heard of. When that rings, each job
+//! A pool keeps one timer, at the earliest deadline that it has heard of. When that fires, each job
 //! still in the pool is given its own timer. Nearly all have finished by then.
 
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use super::{Job, JobRef, Reach, walk_upstream};
-use crate::clock::{NEVER, Nanos};
+use super::{Abort, Job, JobRef, Kind, abort_all};
+use crate::clock::{self, NEVER, Nanos};
 use crate::rt::timer::{self, Key};
 use crate::sync::Ordering;
+
+/// How many stages deep a deadline is passed on however little it changes.
+const EXACT_DEPTH: usize = 8;
 
 impl Job {
     #[inline]
@@ -30,28 +33,53 @@ impl Job {
     /// Brings forward the deadline of this job and of all that it is waiting for.
     #[inline]
     pub(crate) fn limit(self: &Arc<Self>, deadline: Nanos) {
-        walk_upstream(self, Reach::Control, |job| job.limit_alone(deadline));
+        if self.limit_alone(deadline).is_some() && self.state().kind() == Kind::Promised {
+            self.limit_inputs(deadline);
+        }
     }
 
+    /// A chain whose every stage has a slightly tighter timeout than the last must not be walked
+    /// whole for each. So beyond `EXACT_DEPTH`, a stage passes a deadline on only if that halves the
+    /// time it has left. Its own timer ends its inputs in time either way.
+    fn limit_inputs(&self, deadline: Nanos) {
+        let now = clock::now();
+        let halves =
+            |earlier: Nanos| earlier == NEVER || deadline.saturating_sub(now) < earlier.saturating_sub(now) / 2;
+        let mut level = Vec::new();
+        self.body.extras().inputs(&mut level);
+        let mut depth = 0;
+        while !level.is_empty() {
+            depth += 1;
+            for job in std::mem::take(&mut level) {
+                if job.limit_alone(deadline).is_some_and(|earlier| depth < EXACT_DEPTH || halves(earlier)) {
+                    job.body.extras().inputs(&mut level);
+                }
+            }
+        }
+    }
+
+    /// Returns the deadline that the job had, unless that was tighter or the job has ended.
     #[inline]
-    fn limit_alone(self: &Arc<Self>, deadline: Nanos) -> bool {
+    fn limit_alone(self: &Arc<Self>, deadline: Nanos) -> Option<Nanos> {
         if deadline == NEVER || self.state().is_resolved() {
-            return false;
+            return None;
         }
         let earlier = self.header.deadline.fetch_min(deadline, Ordering::Relaxed);
         if earlier < deadline {
-            return false;
+            return None;
         }
         if self.header.state.note_deadline().has_timer() {
-            timer::clear(self.timer_key(earlier));
+            if earlier != NEVER {
+                timer::clear(self.timer_key(earlier));
+            }
             self.set_timer();
         } else {
             self.origin().expect_deadline(deadline);
         }
-        true
+        Some(earlier)
     }
 
-    /// Ends the pool's care of this job's deadline. Returns whether `set_timer` must follow.
+    /// Makes the job's deadline independent of its pool's timer. Returns whether `set_timer` must follow.
     #[must_use]
     pub(crate) fn give_own_timer(&self) -> bool {
         self.header.state.give_own_timer()
@@ -82,10 +110,6 @@ struct Expiry(JobRef);
 
 impl Wake for Expiry {
     fn wake(self: Arc<Self>) {
-        match self.0.origin().owner() {
-            Some(pool) if self.0.state().place().is_some() => pool.expire(self.0.clone()),
-            // No closure is left to drop, so this is quick.
-            _ => self.0.abort(super::Abort::TimedOut),
-        }
+        self.0.origin().callbacks().run(move || abort_all(&self.0, Abort::TimedOut));
     }
 }

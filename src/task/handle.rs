@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use super::look::{self, Wait};
 use super::state::Snapshot;
 use super::{
-    Abort, ErasedValue, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, abort_all, poll_outermost,
+    Abort, ErasedValue, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, cancel_all, poll_outermost,
 };
 
 /// The result of a job that is already on its way. Await it, or [`join`](Task::join) it.
@@ -56,7 +56,7 @@ impl<T> Task<T> {
     /// Returns whether the task is now cancelled.
     pub fn cancel(&self) -> bool {
         self.job().is_some_and(|job| {
-            abort_all(job, Abort::Cancelled);
+            cancel_all(job);
             job.state().aborted() == Some(Abort::Cancelled)
         })
     }
@@ -164,7 +164,7 @@ impl<T> Drop for Task<T> {
     fn drop(&mut self) {
         if let Some(job) = &self.job {
             if job.state().cancels_on_drop() {
-                abort_all(job, Abort::Cancelled);
+                cancel_all(job);
             }
             job.body.close(&job.header);
         }

@@ -8,12 +8,13 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::state::{Snapshot, State};
-use super::{Abort, Due, Error, Extras, Options, Origin, Outcome, Place, Reach, Site};
+use super::{Abort, Due, Error, Extras, Options, Origin, Outcome, Place, RuntimeHold, Site};
 use crate::clock::{self, NEVER, Nanos};
+use crate::rt::ExpectedDrops;
 use crate::sync::AtomicU64;
 use crate::unwind;
 
-/// Public in name only, like `Body`, for the sealed half of `Stage`.
+/// A job. It is `pub` only because the sealed half of `Stage` names it; users cannot reach it.
 #[expect(missing_debug_implementations)]
 #[repr(C)]
 pub struct Job<B: ?Sized + Body = dyn Body> {
@@ -23,9 +24,12 @@ pub struct Job<B: ?Sized + Body = dyn Body> {
 
 pub(crate) type JobRef = Arc<Job>;
 
+/// The closure of a job that will never run.
+pub(crate) type UnrunWork = Box<dyn Send>;
+
 pub(crate) struct Header {
     pub(super) state: State,
-    /// It only moves earlier.
+    /// The deadline only ever moves earlier.
     pub(super) deadline: AtomicU64,
     pub(super) submitted: Nanos,
     pub(super) origin: Arc<Origin>,
@@ -41,10 +45,10 @@ pub trait Body: Send + Sync {
     /// Runs the closure and stores its result, unpublished. Returns how and when it ended.
     fn run(&self, header: &Header) -> (Outcome, Nanos);
     fn work_type(&self) -> TypeId;
-    fn drop_work(&self);
+    /// Takes the closure in order to drop it. Gives `None` if it has gone or has no destructor.
+    fn take_work_to_drop(&self) -> Option<UnrunWork>;
     fn take_closure(&self, into: &mut dyn Any);
     fn store_error(&self, header: &Header, error: Error);
-    fn swap_work_for_error(&self, header: &Header, error: Error) -> Option<Box<dyn Send>>;
     fn store_value(&self, header: &Header, value: &mut dyn Any);
     fn set_waker(&self, waker: &Waker);
     fn take_waker(&self) -> Option<Waker>;
@@ -52,17 +56,6 @@ pub trait Body: Send + Sync {
     fn take_result(&self, into: &mut dyn Any);
     /// Ends the `Task`'s part by dropping the result, now or when it comes.
     fn close(&self, header: &Header);
-}
-
-impl Header {
-    #[cold]
-    pub(super) fn log_unseen(&self, error: &Error) {
-        let (pool, site) = (&*self.origin.pool_name, self.site);
-        unwind::contain("logging an error", || match error {
-            Error::Panicked(panic) => tracing::error!(pool, %site, panic, "a job that nobody awaits panicked"),
-            _ => tracing::warn!(pool, %site, %error, "a job that nobody awaits failed"),
-        });
-    }
 }
 
 impl Job {
@@ -94,7 +87,8 @@ impl Job {
         self.options().closure.unwrap_or_else(|| self.body.work_type())
     }
 
-    /// Rule 1. Returns where the job was, or `None` if someone else has it.
+    /// Takes the right to the closure. Call it under the pool's lock. Returns where the job was, or
+    /// `None` if someone else has claimed it.
     #[inline]
     pub(crate) fn claim(&self) -> Option<Place> {
         self.header.state.claim()
@@ -146,6 +140,10 @@ impl Job {
         self.header.state.mark_due(due);
     }
 
+    pub(crate) fn mark_error_reported(&self) {
+        self.body.extras().mark_error_reported();
+    }
+
     pub(crate) fn mark_staged(&self) {
         self.header.state.mark_staged();
     }
@@ -164,19 +162,20 @@ impl Job {
         (outcome, ended)
     }
 
-    /// Ends a claimed job without running it. The error stays hidden until `finish`.
+    /// Ends a claimed job without running it. The error stays hidden until `finish`, and the closure
+    /// is dropped on a callback thread. Call it with no lock held.
     pub(crate) fn skip(&self, error: Error) {
+        let work = self.replace_work(error);
+        self.origin().drop_in_background(work);
+    }
+
+    fn replace_work(&self, error: Error) -> Option<UnrunWork> {
         if error == Error::TimedOut && self.is_late(clock::now()) {
             self.mark_missed_deadline();
         }
-        self.drop_work();
+        let work = self.body.take_work_to_drop();
         self.body.store_error(&self.header, error);
-    }
-
-    /// Destructors see the submitter's runtime, as the closure would have.
-    fn drop_work(&self) {
-        let _runtime = self.origin().host.as_ref().map(|host| host.enter());
-        self.body.drop_work();
+        work
     }
 
     /// Takes the closure of a job that no pool took.
@@ -199,7 +198,7 @@ impl Job {
         must_deliver
     }
 
-    /// Rule 2: the duties of whoever resolved the job. Returns whether anyone was still waiting.
+    /// Clears the timer of a job that the caller has resolved, and wakes its waiter. Returns whether there was one.
     pub(crate) fn deliver(&self) -> bool {
         self.clear_timer();
         let woken = self.body.take_waker().map(|waker| unwind::contain("a waker", || waker.wake()));
@@ -217,8 +216,23 @@ impl Job {
         self.state().aborted().is_none()
     }
 
-    /// Resolves a cell that has no closure. Call it at most once. Returns whether this result won.
-    pub(crate) fn complete<T: 'static>(&self, result: Result<T, Error>) -> bool {
+    /// Like `publish`, but leaves a user's waker to a callback thread.
+    pub(crate) fn publish_in_background(self: &Arc<Self>, is_error: bool) {
+        if !self.finish(is_error) {
+            return;
+        }
+        if self.state().is_staged() {
+            // The waiter is a stage, whose waker only queues it.
+            self.deliver();
+        } else {
+            let job = self.clone();
+            self.origin().callbacks().run(move || _ = job.deliver());
+        }
+    }
+
+    /// Stores the result of a job that has no closure, hidden until `finish`. Call it at most once.
+    /// Returns whether the result is an error.
+    pub(crate) fn store<T: 'static>(&self, result: Result<T, Error>) -> bool {
         if self.deadline() != NEVER && self.is_late(clock::now()) {
             self.resolve_as(Abort::TimedOut);
         }
@@ -227,45 +241,45 @@ impl Job {
             Ok(value) => self.body.store_value(&self.header, &mut Some(value)),
             Err(error) => self.body.store_error(&self.header, error),
         }
-        self.publish(is_error)
+        is_error
     }
 
-    /// Ends a job that the caller has claimed, or that no pool took.
+    /// `store` and `publish` in one. Returns whether this result won.
+    pub(crate) fn complete<T: 'static>(&self, result: Result<T, Error>) -> bool {
+        self.publish(self.store(result))
+    }
+
+    /// Ends a job that the caller has claimed, or that no pool took. It wakes the waiter and then
+    /// drops the closure on this thread, which should therefore be the job's own.
     pub(crate) fn fail(&self, error: Error) {
-        self.skip(error);
+        let work = self.replace_work(error);
         self.publish(true);
+        self.origin().drop_here(work);
     }
 
     /// Like `fail`, but runs no user code here: the job is resolved at once, and the pool's callback
     /// threads wake its waiter and drop its closure. Call it with no lock held.
     pub(crate) fn fail_in_background(self: &Arc<Self>, error: Error) {
-        if error == Error::TimedOut && self.is_late(clock::now()) {
-            self.mark_missed_deadline();
-        }
-        let (work, callbacks) = (self.body.swap_work_for_error(&self.header, error), self.origin().callbacks());
-        if self.finish(true) {
-            let job = self.clone();
-            callbacks.run(move || _ = job.deliver());
-        }
-        if let Some(work) = work {
-            let host = self.origin().host.clone();
-            callbacks.run_user(move || {
-                let _runtime = host.as_ref().map(|host| host.enter());
-                unwind::dispose(work);
-            });
-        }
+        let work = self.replace_work(error);
+        let _runtime = work.as_ref().map(|_| self.origin().hold_runtime());
+        self.publish_in_background(true);
+        self.origin().drop_in_background(work);
     }
 
-    /// Gives the job up. If it has not started it never will, and its place is freed (rule 3).
-    pub(crate) fn abort(self: &Arc<Self>, why: Abort) {
+    /// Gives the job up. If it has not started it never will, and its place in the pool is free before
+    /// its waiter hears. Returns its closure in that case.
+    fn abort(self: &Arc<Self>, why: Abort) -> Option<Withdrawn> {
         let state = self.state();
         if state.is_resolved() {
-            return;
+            return None;
         }
-        if state.place().is_some() && self.origin().owner().is_some_and(|pool| pool.withdraw(self, why)) {
-            self.drop_work();
-        }
+        let withdrawn = state.place().and_then(|_| {
+            let holds = (self.origin().callbacks().expect_drops(), self.origin().hold_runtime());
+            let is_ours = self.origin().owner()?.withdraw(self, why);
+            is_ours.then(|| Withdrawn { job: self.clone(), _holds: holds })
+        });
         self.resolve_as(why);
+        withdrawn
     }
 
     fn resolve_as(&self, why: Abort) {
@@ -276,31 +290,42 @@ impl Job {
     }
 }
 
-/// Visits `job`, and the jobs behind each one for which `visit` returns true. It loops instead of
-/// recursing, because a chain of stages can be any length.
-#[inline]
-pub(crate) fn walk_upstream(job: &JobRef, reach: Reach, mut visit: impl FnMut(&JobRef) -> bool) {
-    if !visit(job) || job.state().kind() != super::Kind::Promised {
-        return;
-    }
-    let mut behind = Vec::new();
-    job.body.extras().upstream(reach, &mut behind);
-    while let Some(job) = behind.pop() {
-        if visit(&job) {
-            job.body.extras().upstream(reach, &mut behind);
-        }
-    }
+/// A job that has been taken out of its pool and still has its closure. While this lives, the pool
+/// does not terminate and the submitter's runtime does not finish its drop.
+struct Withdrawn {
+    job: JobRef,
+    _holds: (ExpectedDrops, RuntimeHold),
 }
 
-/// Aborts `job` and everything that it is waiting for.
+/// Aborts `job` and everything that it is waiting for. Their closures are dropped on callback threads.
+#[inline]
 pub(crate) fn abort_all(job: &JobRef, why: Abort) {
-    // An aborted stage lets go of its links, so read them all first; it aborts any that it adds
-    // later. Stages go before their inputs, so that none reacts to its input's abort.
+    abort_tree(job, why, Origin::drop_in_background);
+}
+
+/// Cancels `job` and everything that it is waiting for, and then drops their closures on this thread.
+/// It is for a user's own call to cancel.
+#[inline]
+pub(crate) fn cancel_all(job: &JobRef) {
+    abort_tree(job, Abort::Cancelled, Origin::drop_here);
+}
+
+fn abort_tree(job: &JobRef, why: Abort, drop_work: fn(&Origin, Option<UnrunWork>)) {
+    // An aborted stage lets go of its inputs, so list them all first; it aborts any that it adds
+    // later. Stages come before their inputs, so that none reacts to its input's abort.
     let mut jobs = SmallVec::<[JobRef; 1]>::new();
-    walk_upstream(job, Reach::Control, |job| {
-        let is_open = !job.state().is_resolved();
-        jobs.extend(is_open.then(|| job.clone()));
-        is_open
-    });
-    jobs.iter().for_each(|job| job.abort(why));
+    jobs.push(job.clone());
+    let mut inputs = Vec::new();
+    let mut next = 0;
+    while let Some(job) = jobs.get(next) {
+        if !job.state().is_resolved() {
+            job.body.extras().inputs(&mut inputs);
+            jobs.extend(inputs.drain(..));
+        }
+        next += 1;
+    }
+    let withdrawn: SmallVec<[_; 1]> = jobs.iter().filter_map(|job| job.abort(why)).collect();
+    for Withdrawn { job, _holds } in withdrawn {
+        drop_work(job.origin(), job.body.take_work_to_drop());
+    }
 }

@@ -1,30 +1,27 @@
 //! Where a job came from: its pool and its runtime.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
-use super::{Abort, Error, JobRef};
-use crate::clock::Nanos;
-use crate::rt::{Callbacks, Host};
-use crate::sync::{AtomicU64, Ordering, Padded};
+use super::job::UnrunWork;
+use super::{Abort, Error, JobRef, Site};
+use crate::clock::{NEVER, Nanos};
+use crate::log_limit::LogLimit;
+use crate::rt::{self, Callbacks, Host, RuntimeId};
+use crate::sync::{AtomicBool, AtomicU64, Ordering, PerProcess, global, per_thread};
+use crate::unwind;
 
 /// A pool, as its jobs see it.
 pub(crate) trait Owner: Send + Sync {
     /// Claims a job that has not started and frees its place. False if someone else has it.
     fn withdraw(&self, job: &JobRef, why: Abort) -> bool;
-    /// Aborts a waiting job as timed out, on a thread that may run its destructor.
-    fn expire(&self, job: JobRef);
-    /// Makes the pool's alarm ring no later than `at`.
-    fn set_alarm(&self, at: Nanos);
+    /// Makes the pool's deadline timer fire no later than `at`.
+    fn set_deadline_timer(&self, at: Nanos);
     /// The calling thread is about to block on `job`: runs it there, if it should.
     fn help(&self, job: &JobRef) -> Help;
-    /// Whether running jobs have been asked to stop.
-    fn is_stopping(&self) -> bool;
-    /// The threads that wake the waiters and drop the closures of the pool's failed jobs.
-    fn callbacks(&self) -> Arc<Callbacks> {
-        Callbacks::process_wide()
-    }
 }
 
+/// What came of offering a blocked thread to a job that it is waiting for.
 pub(crate) enum Help {
     /// A job ran or ended.
     Given,
@@ -36,42 +33,178 @@ pub(crate) enum Help {
     GiveUp(Error),
 }
 
+/// The part of a pool that its jobs read often, or need after the pool has gone.
+#[repr(align(128))]
+pub(crate) struct PoolLink {
+    /// Weak, so that a finished `Task` or a thread's cache keeps no pool's hooks alive.
+    pub(crate) pool: Weak<dyn Owner>,
+    name: Arc<str>,
+    callbacks: PerProcess<Arc<Callbacks>>,
+    /// When the pool's timer for deadlines fires next.
+    pub(crate) timer_at: AtomicU64,
+    is_stopping: AtomicBool,
+    lost_jobs: LogLimit,
+}
+
+impl PoolLink {
+    pub(crate) fn new(pool: Weak<dyn Owner>, name: Arc<str>, callbacks: Arc<Callbacks>) -> Arc<Self> {
+        let (timer_at, is_stopping) = (AtomicU64::new(NEVER), AtomicBool::new(false));
+        let callbacks = PerProcess::new(callbacks);
+        Arc::new(Self { pool, name, callbacks, timer_at, is_stopping, lost_jobs: LogLimit::default() })
+    }
+
+    /// A forked child has none of the pool's threads, so there the stages on its old results use the process's.
+    pub(crate) fn callbacks(&self) -> &Arc<Callbacks> {
+        self.callbacks.get_or_inherit(|_| Callbacks::process_wide())
+    }
+
+    /// Asks the pool's running jobs to stop.
+    pub(crate) fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Release);
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Acquire)
+    }
+}
+
 /// One per submitting thread, pool and runtime, so that jobs share no reference count across
 /// threads. Aligned so that workers read these fields without touching that count's cache line.
 #[repr(align(128))]
 pub(crate) struct Origin {
-    /// Weak, so that a finished `Task` or a thread's cache keeps no pool's hooks alive.
-    pub(crate) pool: Weak<dyn Owner>,
-    pub(crate) pool_name: Arc<str>,
-    /// When the pool's alarm rings next.
-    pub(crate) alarm: Arc<Padded<AtomicU64>>,
+    /// `None` for a promise, and for the stages that follow one.
+    pub(crate) link: Option<Arc<PoolLink>>,
     /// `None` if there is no runtime and the OS refused the fallback its thread.
     pub(crate) host: Option<Arc<Host>>,
 }
 
 impl Origin {
+    /// This thread's runtime, and no pool.
+    pub(crate) fn without_pool() -> Arc<Self> {
+        /// The process and the runtime that an origin was made in. A forked child cannot use its parent's.
+        type Key = (u32, Option<RuntimeId>);
+        global! {
+            static PROCESS_ID: u32 = std::process::id();
+        }
+        per_thread! {
+            static LATEST: RefCell<Option<(Key, Arc<Origin>)>> = RefCell::new(None);
+        }
+        let key = (*PROCESS_ID, rt::current_runtime());
+        if let Ok(Some((_, origin))) = LATEST.try_with(|latest| latest.borrow().clone().filter(|(of, _)| *of == key)) {
+            return origin;
+        }
+        rt::prepare_process();
+        let origin = Arc::new(Self { link: None, host: Host::current().ok() });
+        let _replaced = LATEST.try_with(|latest| latest.replace(origin.host.as_ref().map(|_| (key, origin.clone()))));
+        origin
+    }
+
+    /// This origin's pool, and this thread's runtime.
+    pub(crate) fn in_current_runtime(self: &Arc<Self>) -> Arc<Self> {
+        match &Self::without_pool().host {
+            Some(host) if self.runs_on(host) => self.clone(),
+            host => Arc::new(Self { link: self.link.clone(), host: host.clone() }),
+        }
+    }
+
     pub(crate) fn owner(&self) -> Option<Arc<dyn Owner>> {
-        self.pool.upgrade()
+        self.link.as_ref()?.pool.upgrade()
+    }
+
+    pub(crate) fn pool_name(&self) -> Option<&str> {
+        self.link.as_ref().map(|link| &*link.name)
     }
 
     pub(crate) fn callbacks(&self) -> Arc<Callbacks> {
-        self.owner().map_or_else(Callbacks::process_wide, |pool| pool.callbacks())
+        self.link.as_ref().map_or_else(Callbacks::process_wide, |link| link.callbacks().clone())
     }
 
-    /// Relaxed is enough. A ringing alarm is cleared first, and then the pool's jobs get their
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.is_stopping())
+    }
+
+    /// Makes the pool's timer fire no later than `deadline`.
+    ///
+    /// Relaxed is enough. A timer that fires is cleared first, and then the pool's jobs get their
     /// own timers under the locks that jobs enter by. So a job that entered later sees it cleared,
     /// and one that entered earlier gets its timer whatever it sees here.
     #[inline]
     pub(super) fn expect_deadline(&self, deadline: Nanos) {
-        if deadline < self.alarm.load(Ordering::Relaxed)
+        if self.link.as_ref().is_some_and(|link| deadline < link.timer_at.load(Ordering::Relaxed))
             && let Some(pool) = self.owner()
         {
-            pool.set_alarm(deadline);
+            pool.set_deadline_timer(deadline);
         }
     }
 
     #[inline]
     pub(crate) fn runs_on(&self, host: &Host) -> bool {
         self.host.as_deref().is_some_and(|ours| std::ptr::eq(ours, host))
+    }
+
+    /// Makes the runtime's drop wait, as it does for a job, while the guard lives.
+    pub(crate) fn hold_runtime(&self) -> RuntimeHold {
+        if let Some(host) = &self.host {
+            host.hold_guard_if(true);
+            host.job_submitted();
+        }
+        RuntimeHold(self.host.clone())
+    }
+
+    /// Destructors see the submitter's runtime, as the closure would have.
+    pub(super) fn drop_here(&self, work: Option<UnrunWork>) {
+        drop_in_runtime(self.host.as_deref(), work);
+    }
+
+    /// Has a callback thread drop `work`. The runtime's drop waits for that.
+    pub(crate) fn drop_in_background(&self, work: Option<UnrunWork>) {
+        if work.is_some() {
+            let runtime = self.hold_runtime();
+            self.callbacks().run_drop(move || drop_in_runtime(runtime.host(), work));
+        }
+    }
+
+    /// Logs a job that never ran, and whose error nobody will see.
+    pub(super) fn log_lost_job(&self, site: Site, error: &Error) {
+        global! {
+            static WITHOUT_POOL: LogLimit = LogLimit::default();
+        }
+        let name = self.link.as_ref().map(|link| link.name.clone());
+        let summary = move |left_out| {
+            tracing::warn!(pool = name.as_deref(), left_out, "more jobs that nobody awaits did not run")
+        };
+        if self.link.as_ref().map_or_else(|| &*WITHOUT_POOL, |link| &link.lost_jobs).allows(summary) {
+            tracing::warn!(pool = self.pool_name(), %site, %error, "a job that nobody awaits did not run");
+        }
+    }
+}
+
+/// Two origins are equal if they have the same pool and the same runtime.
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        let addresses = |origin: &Self| (origin.link.as_ref().map(Arc::as_ptr), origin.host.as_ref().map(Arc::as_ptr));
+        addresses(self) == addresses(other)
+    }
+}
+
+fn drop_in_runtime(host: Option<&Host>, work: Option<UnrunWork>) {
+    if let Some(work) = work {
+        let _runtime = host.map(Host::enter);
+        unwind::dispose(work);
+    }
+}
+
+/// The guard from [`Origin::hold_runtime`].
+pub(crate) struct RuntimeHold(Option<Arc<Host>>);
+
+impl RuntimeHold {
+    fn host(&self) -> Option<&Host> {
+        self.0.as_deref()
+    }
+}
+
+impl Drop for RuntimeHold {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|host| host.release_guard());
     }
 }

@@ -238,7 +238,7 @@ impl Snapshot {
     }
 
     #[inline]
-    pub(super) fn is_staged(self) -> bool {
+    pub(crate) fn is_staged(self) -> bool {
         self.0 & STAGED != 0
     }
 

@@ -1,20 +1,14 @@
-//! Blocking the calling thread until a result comes.
+//! Blocking the calling thread until a future is ready.
 
-use std::collections::HashSet;
 use std::future::Future;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::{Abort, Error, Help, JobRef, Kind, Poller, Reach, Stage, abort_all, in_job, walk_upstream};
-use crate::clock::{self, MILLISECOND, NEVER, Nanos};
+use crate::clock::{self, Nanos};
 use crate::sync::{AtomicBool, Ordering, Parker, per_thread};
 
-/// How soon, and at least how often, a blocked job looks again for something to run inline.
-const FIRST_LOOK: Nanos = MILLISECOND / 4;
-const SLOWEST_LOOK: Nanos = 64 * MILLISECOND;
-
-/// The flag keeps a wake-up that user code, run inline between polls, could swallow by parking.
-struct Sleeper {
+/// A waker for a blocked thread. The flag keeps a wake-up that comes while the thread runs other code.
+pub(super) struct Sleeper {
     woken: AtomicBool,
     parker: Parker,
 }
@@ -28,7 +22,7 @@ impl Wake for Sleeper {
 
 impl Sleeper {
     /// Lends this thread's sleeper out. A nested wait makes its own.
-    fn lend<T>(wait: impl FnOnce(&Self, &Waker) -> T) -> T {
+    pub(super) fn lend<T>(wait: impl FnOnce(&Self, &Waker) -> T) -> T {
         per_thread! {
             static SPARE: std::cell::Cell<Option<Arc<Sleeper>>> = std::cell::Cell::new(None);
         }
@@ -42,7 +36,7 @@ impl Sleeper {
         output
     }
 
-    fn sleep_until(&self, deadline: Nanos) {
+    pub(super) fn sleep_until(&self, deadline: Nanos) {
         if !self.woken.swap(false, Ordering::Acquire) {
             self.parker.park_until(deadline);
         }
@@ -62,79 +56,4 @@ pub(crate) fn block_on<F: Future>(deadline: Nanos, future: F) -> Option<F::Outpu
             }
         }
     })
-}
-
-/// Blocks until `stage` ends, and meanwhile runs the jobs under it that their pools offer.
-pub(crate) fn join<S: Stage>(mut stage: S) -> S::Output {
-    Sleeper::lend(|sleeper, waker| {
-        let mut helper = Helper { candidates: Vec::new(), search_at: 0, patience: FIRST_LOOK };
-        loop {
-            if let Poll::Ready(output) = stage.poll_stage(&mut Poller::new(waker)) {
-                return output;
-            }
-            let has_helped = helper.help(&stage).inspect_err(|_| {
-                stage.for_each_job(&mut |job| abort_all(job, Abort::Cancelled));
-            })?;
-            if !has_helped {
-                sleeper.sleep_until(helper.search_at);
-            }
-        }
-    })
-}
-
-struct Helper {
-    /// Jobs that had not started at the last search, the first to run last.
-    candidates: Vec<JobRef>,
-    search_at: Nanos,
-    patience: Nanos,
-}
-
-impl Helper {
-    /// Returns whether a job ran.
-    fn help(&mut self, stage: &impl Stage) -> Result<bool, Error> {
-        if self.candidates.is_empty() && self.search_at != NEVER && clock::now() >= self.search_at {
-            self.search(stage);
-        }
-        while let Some(job) = self.candidates.pop() {
-            match job.origin().owner().map_or(Help::NotNeeded, |pool| pool.help(&job)) {
-                Help::Given => {
-                    // What ran may have been the job ahead of this one.
-                    self.candidates.extend(job.state().place().is_some().then_some(job));
-                    self.patience = FIRST_LOOK;
-                    return Ok(true);
-                }
-                Help::AskAgain => self.search_again(),
-                Help::NotNeeded => {}
-                Help::GiveUp(error) => return Err(error),
-            }
-        }
-        Ok(false)
-    }
-
-    fn search(&mut self, stage: &impl Stage) {
-        self.search_at = NEVER;
-        self.patience = SLOWEST_LOOK.min(self.patience * 2);
-        let is_job = in_job();
-        // Shared results can lead to one stage by many paths.
-        let mut stages = HashSet::new();
-        stage.for_each_job(&mut |job| {
-            walk_upstream(job, Reach::Help, |job| {
-                let state = job.state();
-                // A thread that is not a worker only ever runs a job that is waiting for room.
-                if state.place().is_some_and(|place| is_job || place == super::Place::Waiting) {
-                    self.candidates.push(job.clone());
-                }
-                state.kind() == Kind::Promised && !state.is_resolved() && stages.insert(state.id())
-            });
-        });
-        self.candidates.reverse();
-        // A stage may submit more jobs later.
-        if is_job && !stages.is_empty() {
-            self.search_again();
-        }
-    }
-
-    fn search_again(&mut self) {
-        self.search_at = clock::now() + self.patience;
-    }
 }

@@ -78,7 +78,7 @@ pub(crate) fn in_span<T>(span: &Span, code: impl FnOnce() -> T) -> T {
     code()
 }
 
-/// Fills a cell whose value comes from elsewhere. Run, it gives up.
+/// Stands in for the closure of a cell whose value comes from elsewhere. It is never run.
 pub(crate) struct NoWork<T>(pub(crate) PhantomData<fn() -> T>);
 
 impl<T: Send + 'static> Work for NoWork<T> {

@@ -211,7 +211,7 @@ fn shutdown_now_ends_queued_chains_and_frees_what_they_captured() {
     let chains: Vec<_> = (0..20).map(chain).collect();
     assert_eq!(pool.shutdown_now().len(), 20);
     assert_eq!(all_settled(chains).join().unwrap(), vec![Err(Error::ShutDown); 20]);
-    assert_eq!(drops.get(), 40);
+    drops.wait_for(40);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod chains;
 mod executors;
+mod logs;
+mod long_chains;
 mod overload;
 mod promises;
 mod registry;

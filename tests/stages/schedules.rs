@@ -38,7 +38,7 @@ fn runs_of(
 ) -> Vec<(Duration, Duration)> {
     let (pool, runs, zero) = (fixed_pool(4, Queue::default()), Journal::new(), Instant::now());
     let journal = runs.clone();
-    let task = pool.schedule_repeating(plan, move || {
+    let task = pool.schedule_repeating(plan.stop_on_failure(), move || {
         let (start, done) = (zero.elapsed(), journal.entries().len());
         sleep(length(done));
         journal.push((start, zero.elapsed()));
@@ -74,9 +74,68 @@ fn skip_and_delay_fire_no_burst_after_a_stall() {
 }
 
 #[test]
-fn a_failed_run_ends_the_schedule_unless_the_hook_carries_on() {
+fn a_schedule_goes_on_after_runs_that_fail_or_panic() {
     let pool = fixed_pool(1, Queue::default());
-    let task = pool.schedule_at_fixed_rate(NOW, ms(1), || quiet_panic("run"));
+    for plan in [Repeat::at_fixed_rate(ms(1)), Repeat::with_fixed_delay(ms(1))] {
+        let runs = Counter::new();
+        let counter = runs.clone();
+        let task = pool.schedule_repeating(plan, move || {
+            counter.add();
+            if counter.get().is_multiple_of(2) { quiet_panic("run") } else { Err("failed") }
+        });
+        eventually("five runs", || runs.get() >= 5);
+        assert!(task.cancel());
+    }
+}
+
+#[test]
+fn a_hook_or_a_list_of_times_that_blocks_holds_up_only_its_own_schedule() {
+    let (pool, gate, runs) = (fixed_pool(1, Queue::default()), Gate::new(), Counter::new());
+    for _ in 0..70 {
+        let (in_hook, in_list) = (gate.waiter(), gate.waiter());
+        let hooked = Repeat::with_fixed_delay(HOUR).on_error(move |_| {
+            in_hook();
+            ControlFlow::Break(())
+        });
+        pool.schedule_repeating(hooked, || Err("failed"));
+        // The first time is read by this thread, and the second after the first run.
+        let soon = std::iter::once_with(|| SystemTime::now() + ms(200));
+        let times = soon.chain(std::iter::from_fn(move || {
+            in_list();
+            None
+        }));
+        pool.schedule_repeating(Repeat::at_times(times), || Ok::<(), Error>(()));
+    }
+    gate.wait_for(140);
+    let ticker = pool.schedule_with_fixed_delay(NOW, ms(1), runs.adder());
+    eventually("three runs", || runs.get() >= 3);
+    assert!(ticker.cancel());
+}
+
+#[test]
+fn only_a_one_off_job_keeps_the_span_that_scheduled_it() {
+    use tracing_subscriber::registry::{LookupSpan, Registry};
+
+    let (pool, spans) = (fixed_pool(1, Queue::default()), Journal::new());
+    let _subscriber = tracing::subscriber::set_default(tracing_subscriber::fmt().finish());
+    let request = tracing::info_span!("request");
+    let (id, seen) = (request.id().unwrap(), spans.clone());
+    let once = request.in_scope(|| pool.schedule(NOW, || tracing::Span::current().id()));
+    let tick = move || seen.push(tracing::Span::current().id());
+    let ticker = request.in_scope(|| pool.schedule_with_fixed_delay(NOW, ms(1), tick));
+    assert_eq!(once.join(), Ok(Some(id.clone())));
+    drop(request);
+    let is_open = |dispatch: &tracing::Dispatch| dispatch.downcast_ref::<Registry>().unwrap().span(&id).is_some();
+    eventually("the span's close", || !tracing::dispatcher::get_default(is_open));
+    eventually("a run outside any span", || spans.entries().contains(&None));
+    assert!(ticker.cancel());
+}
+
+#[test]
+fn a_failed_run_ends_the_schedule_if_the_plan_or_its_hook_says_so() {
+    let pool = fixed_pool(1, Queue::default());
+    let plan = Repeat::at_fixed_rate(ms(1)).stop_on_failure();
+    let task = pool.schedule_repeating(plan, || -> Result<(), Error> { quiet_panic("run") });
     assert_eq!(task.join(), Err(Error::Panicked("run".into())));
     assert_eq!(settled(&pool).completed, 1);
 
@@ -100,7 +159,11 @@ fn a_run_that_an_overloaded_pool_drops_does_not_end_the_schedule() {
     for builder in [evicting, Pool::builder("test").max(1).max_wait(ms(100))] {
         let (pool, runs) = (builder.build().unwrap(), Counter::new());
         let gate = occupy(&pool, 1);
-        let task = pool.schedule_with_fixed_delay(NOW, ms(1), runs.adder());
+        let count = runs.adder();
+        let task = pool.schedule_repeating(Repeat::with_fixed_delay(ms(1)).stop_on_failure(), move || {
+            count();
+            Ok::<(), Error>(())
+        });
         stats_when(&pool, |stats| stats.submitted > 1);
         if pool.settings().get_max_wait().is_none() {
             pool.execute(|| ()).unwrap();

@@ -1,6 +1,7 @@
 //! One race per model, each named for the promise that it checks. Run them with `scripts/loom`.
 
 mod admission;
+mod callbacks;
 mod cancel;
 mod crowding;
 mod deadline;

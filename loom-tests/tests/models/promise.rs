@@ -38,6 +38,7 @@ fn dropping_the_last_promise_wakes_the_waiter() {
 #[test]
 fn a_clone_made_as_the_result_comes_gets_it() {
     check(3, || {
+        model::allow_stage_threads(1);
         let (promise, task) = promise();
         let shared = task.share();
         assert!(promise.complete(7));
@@ -49,6 +50,7 @@ fn a_clone_made_as_the_result_comes_gets_it() {
 #[test]
 fn a_clone_dropped_as_the_result_comes_leaks_no_copy() {
     check(3, || {
+        model::allow_stage_threads(1);
         let ((promise, task), (_, closure)) = (promise(), Probe::watch(|| {}));
         let dropped = task.share();
         let kept = dropped.clone();

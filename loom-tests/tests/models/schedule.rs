@@ -27,6 +27,7 @@ fn assert_terminated(pool: &Pool) {
 #[test]
 fn a_cancelled_schedule_lets_its_pool_terminate() {
     check(2, || {
+        model::allow_stage_threads(1);
         let (pool, job) = falling_due();
         let expected = if job.task.cancel() { Err(Error::Cancelled) } else { Ok(()) };
         assert_eq!(job.wait(), expected);
@@ -41,6 +42,7 @@ fn a_cancelled_schedule_lets_its_pool_terminate() {
 #[test]
 fn a_job_that_falls_due_at_shutdown_runs() {
     check(2, || {
+        model::allow_stage_threads(1);
         let (pool, job) = falling_due();
         pool.shutdown();
         assert_eq!(job.wait(), Ok(()));
@@ -51,6 +53,7 @@ fn a_job_that_falls_due_at_shutdown_runs() {
 #[test]
 fn a_job_that_falls_due_at_shutdown_now_runs_or_is_listed() {
     check(2, || {
+        model::allow_stage_threads(1);
         let (pool, job) = falling_due();
         let listed = pool.shutdown_now().len();
         assert!(matches!((job.wait(), listed), (Ok(()), 0) | (Err(Error::ShutDown), 1)));
@@ -61,6 +64,7 @@ fn a_job_that_falls_due_at_shutdown_now_runs_or_is_listed() {
 #[test]
 fn shutdown_ends_a_repeating_job_whatever_its_run_is_doing() {
     check(2, || {
+        model::allow_stage_threads(1);
         let pool = pool(1, Queue::unbounded());
         prestart(&pool);
         let due = model::now() + DELAY;

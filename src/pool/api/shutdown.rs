@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::Pool;
 use crate::clock;
 use crate::pool::lifecycle::RunState;
-use crate::rt::timer;
 use crate::task::{self, JobInfo};
 
 /// What [`Pool::shutdown_gracefully`] left undone.
@@ -28,7 +27,8 @@ impl Pool {
         self.shared().shutdown();
     }
 
-    /// Refuses new jobs, drops the queued ones and asks the running ones to stop. It does not wait.
+    /// Refuses new jobs, drops the queued ones and asks the running ones to stop. It waits for no
+    /// job, and at most 100 ms for the destructors of the queued ones.
     ///
     /// Returns the jobs that will never start, in queue order, then the scheduled ones by their time.
     /// Their tasks end with [`Error::ShutDown`](crate::Error::ShutDown). Running jobs see
@@ -50,7 +50,7 @@ impl Pool {
 
     /// Waits until the pool has terminated, for at most `timeout`. Returns whether it has.
     pub async fn await_termination(&self, timeout: Duration) -> bool {
-        timer::within(clock::after(timeout), self.shared().terminated()).await;
+        self.shared().callbacks().timeout_at(clock::after(timeout), self.shared().terminated()).await;
         self.is_terminated()
     }
 

@@ -33,7 +33,7 @@ use super::statistics::{Recorder, Stats};
 use crate::clock::{self, Nanos};
 use crate::rt::{self, Callbacks};
 use crate::sync::Mutex;
-use crate::task::{Abort, Error, Help, JobRef, Owner, RejectReason};
+use crate::task::{Abort, Error, Help, JobRef, Owner, PoolLink, RejectReason};
 use crate::unwind;
 use timers::Timers;
 
@@ -43,7 +43,7 @@ pub(crate) struct Shared {
     recorder: Recorder,
     hooks: Arc<Hooks>,
     timers: Timers,
-    callbacks: Arc<Callbacks>,
+    link: Arc<PoolLink>,
     thread_prefix: String,
     terminated: SetOnce<()>,
     /// Makes `reconfigure` calls take turns, without running their closures under the pool's lock.
@@ -58,13 +58,13 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(super) fn new(name: Arc<str>, thread_prefix: String, settings: Settings, hooks: Arc<Hooks>) -> Arc<Self> {
-        Arc::new_cyclic(|me| Self {
+        Arc::new_cyclic(|me: &Weak<Self>| Self {
+            link: PoolLink::new(me.clone(), name.clone(), Callbacks::new(&thread_prefix)),
             settings_copies: [(); 2].map(|()| Mutex::new(settings.clone())),
             state: State::new(name, settings),
             recorder: Recorder::new(),
             hooks,
             timers: Timers::new(me),
-            callbacks: Callbacks::new(&thread_prefix),
             thread_prefix,
             terminated: SetOnce::new(),
             reconfiguring: Mutex::new(()),
@@ -90,6 +90,14 @@ impl Shared {
 
     pub(crate) fn arc(&self) -> Arc<Self> {
         self.me.upgrade().expect("a pool is only ever reached through its `Arc`")
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.link.is_stopping()
+    }
+
+    pub(super) fn callbacks(&self) -> &Arc<Callbacks> {
+        self.link.callbacks()
     }
 
     pub(super) fn run_state(&self) -> RunState {
@@ -143,20 +151,23 @@ impl Shared {
                 AfterUnlock::Unpark(parker) => parker.unpark(),
                 AfterUnlock::StartThread(worker) => _ = self.start_thread(worker, |_| {}),
                 AfterUnlock::SetStallTimer(at) => self.set_stall_timer(at),
-                AfterUnlock::SetDeadlineTimer(at) => self.timers.set_deadline(at),
+                AfterUnlock::SetDeadlineTimer(at) => self.set_deadline_timer(at),
                 AfterUnlock::Record(job, why) => self.recorder.unrun(&job, why),
                 AfterUnlock::Deliver(job) => self.deliver_in_background(job),
                 AfterUnlock::DeliverWakeList => {
                     std::iter::from_fn(|| self.state.next_to_deliver()).for_each(|job| self.deliver_in_background(job));
                 }
                 AfterUnlock::Fail(job, error) => job.fail_in_background(*error),
-                AfterUnlock::Terminate => self.terminate(),
+                AfterUnlock::Terminate => {
+                    let pool = self.arc();
+                    self.callbacks().after_drops(move || pool.terminate());
+                }
             }
         }
     }
 
     fn deliver_in_background(&self, job: JobRef) {
-        self.callbacks.run(move || _ = job.deliver());
+        self.callbacks().run(move || _ = job.deliver());
     }
 
     /// Returns whether the OS gave a thread. If not, `undo` runs under the same lock that uncounts the worker.
@@ -206,23 +217,11 @@ impl Owner for Shared {
         self.update(|pool| pool.withdraw(job, why))
     }
 
-    fn expire(&self, job: JobRef) {
-        super::chores::run_for(&job.clone(), move || job.abort(Abort::TimedOut));
-    }
-
-    fn set_alarm(&self, at: Nanos) {
-        self.timers.set_deadline(at);
+    fn set_deadline_timer(&self, at: Nanos) {
+        self.set_deadline_timer(at);
     }
 
     fn help(&self, job: &JobRef) -> Help {
         self.help(job)
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.run_state() >= RunState::Stop
-    }
-
-    fn callbacks(&self) -> Arc<Callbacks> {
-        self.callbacks.clone()
     }
 }

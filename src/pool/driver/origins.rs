@@ -23,7 +23,8 @@ impl Shared {
         let runtime = rt::current_runtime();
         let cached = ORIGINS.try_with(|cache| {
             let (cached_runtime, origins) = &*cache.borrow();
-            let ours = origins.iter().rfind(|origin| std::ptr::addr_eq(origin.pool.as_ptr(), self));
+            let ours =
+                origins.iter().rfind(|origin| origin.link.as_ref().is_some_and(|link| Arc::ptr_eq(link, &self.link)));
             ours.filter(|_| *cached_runtime == runtime).cloned()
         });
         cached.ok().flatten().unwrap_or_else(|| self.cache_origin(runtime))
@@ -48,11 +49,6 @@ impl Shared {
         if let Some(host) = &host {
             host.add_tenant(self.me.clone());
         }
-        Arc::new(Origin {
-            pool: self.me.clone(),
-            pool_name: self.state.name().clone(),
-            alarm: self.timers.deadline_at(),
-            host,
-        })
+        Arc::new(Origin { link: Some(self.link.clone()), host })
     }
 }

@@ -2,10 +2,16 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Shared;
+use crate::clock;
 use crate::pool::state::Booking;
 use crate::task::JobInfo;
+
+/// How long `shutdown_now` waits for the closures that it abandons to be dropped. Its caller can then count
+/// on ordinary destructors having run, and is not held by one that blocks.
+const DROP_GRACE: Duration = Duration::from_millis(100);
 
 impl Shared {
     pub(in crate::pool) fn shutdown(&self) {
@@ -15,18 +21,27 @@ impl Shared {
 
     /// Returns the jobs that will never start, and those that are running.
     pub(in crate::pool) fn stop(&self) -> (Vec<JobInfo>, Vec<JobInfo>) {
-        let (mut unstarted, running, bookings) = self.update(|pool| pool.stop());
+        let expected_drops = self.callbacks().expect_drops();
+        let (mut unstarted, running, bookings) = self.update(|pool| {
+            self.link.stop();
+            pool.stop()
+        });
+        drop(expected_drops);
+        let has_closures = !unstarted.is_empty();
         let mut scheduled: Vec<_> = bookings.into_iter().filter_map(Booking::pool_stopped).collect();
         let listed: HashSet<_> = unstarted.iter().chain(&running).map(JobInfo::id).collect();
         scheduled.retain(|(_, job)| !listed.contains(&job.id()));
         scheduled.sort_by_key(|(due, _)| *due);
         unstarted.extend(scheduled.into_iter().map(|(_, job)| job));
+        if has_closures {
+            self.callbacks().wait_for_drops(clock::after(DROP_GRACE));
+        }
         (unstarted, running)
     }
 
     pub(super) fn terminate(&self) {
         self.hooks.terminated();
-        self.timers.clear_deadline();
+        self.clear_deadline_timer();
         self.update(|pool| pool.terminated());
         let _dropped_outside_the_lock = self.draining.lock().take();
         let _only_once = self.terminated.set(());

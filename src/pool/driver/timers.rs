@@ -11,11 +11,10 @@ use crate::clock::{self, NEVER, Nanos};
 use crate::id;
 use crate::policy::Activity;
 use crate::rt::timer::{self, Key};
-use crate::sync::{AtomicU64, Mutex, Ordering, Padded};
+use crate::sync::{Mutex, Ordering};
 
 pub(super) struct Timers {
-    /// When the deadline timer fires. Jobs read it, and it is written under `setter`.
-    deadline_at: Arc<Padded<AtomicU64>>,
+    /// Held while the deadline timer is moved, and with it the time that jobs read in `PoolLink::timer_at`.
     setter: Mutex<()>,
     deadline: (u64, Waker),
     stall: (u64, Waker),
@@ -27,7 +26,7 @@ struct Callback(Weak<Shared>, fn(&Shared));
 impl Wake for Callback {
     fn wake(self: Arc<Self>) {
         if let Some(pool) = self.0.upgrade() {
-            pool.callbacks.clone().run(move || self.1(&pool));
+            pool.callbacks().clone().run(move || self.1(&pool));
         }
     }
 }
@@ -35,40 +34,32 @@ impl Wake for Callback {
 impl Timers {
     pub(super) fn new(pool: &Weak<Shared>) -> Self {
         let timer = |call| (id::next(), Arc::new(Callback(pool.clone(), call)).into());
-        Self {
-            deadline_at: Arc::new(Padded(AtomicU64::new(NEVER))),
-            setter: Mutex::new(()),
-            deadline: timer(Shared::check_deadlines),
-            stall: timer(Shared::check_stalls),
-        }
-    }
-
-    pub(super) fn deadline_at(&self) -> Arc<Padded<AtomicU64>> {
-        self.deadline_at.clone()
-    }
-
-    /// Makes the deadline timer fire no later than `at`.
-    pub(super) fn set_deadline(&self, at: Nanos) {
-        let ((owner, waker), _setter) = (&self.deadline, self.setter.lock());
-        let later = self.deadline_at.load(Ordering::Relaxed);
-        if at < later {
-            timer::clear(Key { at: later, owner: *owner });
-            timer::set(Key { at, owner: *owner }, waker.clone());
-            self.deadline_at.store(at, Ordering::Relaxed);
-        }
-    }
-
-    pub(super) fn clear_deadline(&self) {
-        let _setter = self.setter.lock();
-        timer::clear(Key { at: self.deadline_at.swap(NEVER, Ordering::Relaxed), owner: self.deadline.0 });
+        Self { setter: Mutex::new(()), deadline: timer(Shared::check_deadlines), stall: timer(Shared::check_stalls) }
     }
 }
 
 impl Shared {
+    /// Makes the deadline timer fire no later than `at`.
+    pub(super) fn set_deadline_timer(&self, at: Nanos) {
+        let ((owner, waker), _setter) = (&self.timers.deadline, self.timers.setter.lock());
+        let later = self.link.timer_at.load(Ordering::Relaxed);
+        if at < later {
+            timer::clear(Key { at: later, owner: *owner });
+            timer::set(Key { at, owner: *owner }, waker.clone());
+            self.link.timer_at.store(at, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn clear_deadline_timer(&self) {
+        let _setter = self.timers.setter.lock();
+        timer::clear(Key { at: self.link.timer_at.swap(NEVER, Ordering::Relaxed), owner: self.timers.deadline.0 });
+    }
+
     /// The timer is cleared first. So a job that enters the pool before the check gets a timer of its own,
     /// and one that enters after it finds the pool's timer clear and sets it.
     fn check_deadlines(&self) {
-        self.timers.clear_deadline();
+        self.clear_deadline_timer();
+        let _expired_jobs = self.callbacks().expect_drops();
         let need_timers = self.update(|pool| {
             pool.regain_timer();
             pool.check_deadlines()
@@ -83,7 +74,7 @@ impl Shared {
         } else {
             self.update(|pool| pool.do_without_timer());
             // This one fires as soon as there is a timer thread, and so tells the pool.
-            self.timers.set_deadline(at);
+            self.set_deadline_timer(at);
         }
     }
 

@@ -10,7 +10,6 @@ use super::{JobSpec, Shared, join, worker};
 use crate::clock::Nanos;
 use crate::pool::settings::Refused;
 use crate::pool::state::Entry;
-use crate::rt::timer;
 use crate::task::{self, Error, Job, JobRef, Kind, NoWork, Options, Task, Work};
 
 type Submitted<W> = Result<Task<<W as Work>::Value>, Refused<<W as Work>::Closure>>;
@@ -28,7 +27,7 @@ impl Shared {
         let mut has_entered = self.enter_in_turn(job)?;
         while !has_entered {
             let mut ticket = Ticket::take(self, job);
-            let answer = timer::within(give_up_at, &mut ticket.task).await;
+            let answer = self.callbacks().timeout_at(give_up_at, &mut ticket.task).await;
             has_entered = ticket.redeem(answer, job)?;
         }
         Ok(())

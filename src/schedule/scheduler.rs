@@ -1,7 +1,7 @@
-//! One schedule's hold on the timer and on its pool.
+//! Queues the runs of one schedule when they fall due.
 //!
-//! The timer thread puts each run in the pool's queue itself, so that runs due together start in
-//! order. The schedule's stage then waits for that run, and sets the timer for the next.
+//! A pool's due runs are queued by one callback thread, so that runs due together start in order.
+//! The schedule's stage then waits for the run, and sets the timer for the next.
 
 use std::future::poll_fn;
 use std::mem;
@@ -11,19 +11,19 @@ use std::task::{Poll, Wake};
 
 use tracing::Span;
 
-use super::due::Due;
+use super::start_time::StartTime;
 use crate::clock::{self, NEVER, Nanos};
 use crate::combinators::chain::Chain;
 use crate::pool::{Booking, JobSpec, Shared};
 use crate::rt::Host;
 use crate::rt::timer::{self, Key};
 use crate::sync::Mutex;
-use crate::task::{Error, Fallible, JobInfo, Kind, Task, in_span};
+use crate::task::{Abort, Error, Fallible, JobInfo, Kind, Sealed, Task, abort_all, in_span};
 
 pub(super) type Action<T> = Arc<dyn Fn() -> Result<T, Error> + Send + Sync>;
 
-/// What a schedule runs, and on what terms.
-pub(super) struct Terms<T> {
+/// What a schedule runs, where, and for how long.
+pub(super) struct ScheduleSpec<T> {
     pub(super) pool: Arc<Shared>,
     pub(super) spec: JobSpec,
     pub(super) action: Action<T>,
@@ -32,13 +32,13 @@ pub(super) struct Terms<T> {
 }
 
 /// Dropping it frees the timer and lets the pool terminate.
-pub(super) struct Appointment<T>(Arc<Inner<T>>);
+pub(super) struct Scheduler<T>(Arc<Inner<T>>);
 
 struct Inner<T> {
     pool: Arc<Shared>,
     spec: JobSpec,
     chain: Chain,
-    host: Option<Arc<Host>>,
+    /// The scheduling thread's span for a one-off job. A repeating job has none, or it would never close.
     span: Span,
     outlives_shutdown: bool,
     repeats: bool,
@@ -47,32 +47,38 @@ struct Inner<T> {
 
 struct State<T> {
     phase: Phase<T>,
-    due: Due,
+    /// The runtime that scheduled it, until that has shut down.
+    host: Option<Arc<Host>>,
+    due: StartTime,
     timer_at: Nanos,
-    /// Taken when the schedule ends, so that the timer thread never drops the user's closure.
+    /// Taken when the schedule ends, so that the schedule's stage is what drops the user's closure.
     action: Option<Action<T>>,
-    /// Whether the latest run has.
+    /// Whether the latest run has started.
     has_started: bool,
-    /// No run after the one that is already due.
+    /// Whether the pool has shut down, so that no run follows the one that is already due.
     is_ending: bool,
+    /// Whether `shutdown_now` has been told of this schedule.
     is_stopped: bool,
 }
 
 enum Phase<T> {
+    /// The timer is set.
     Waiting,
     /// A run has been queued, or the schedule has ended. Its stage has not been told yet.
-    Answered(Result<Task<T>, Error>),
-    Between,
+    Ready(Result<Task<T>, Error>),
+    /// There is neither a timer nor anything to tell the stage.
+    Idle,
 }
 
-impl<T: Send + 'static> Appointment<T> {
+impl<T: Send + 'static> Scheduler<T> {
     /// If the pool is shut down, the first `next_run` says so.
-    pub(super) fn new(terms: Terms<T>, chain: &Chain, due: Due) -> Self {
-        let Terms { pool, mut spec, action, outlives_shutdown, repeats } = terms;
+    pub(super) fn new(schedule: ScheduleSpec<T>, chain: &Chain, due: StartTime) -> Self {
+        let ScheduleSpec { pool, mut spec, action, outlives_shutdown, repeats } = schedule;
         spec.options.known_as = Some(JobInfo(chain.cell().clone()).id());
-        let (phase, action) = (Phase::Between, Some(action));
+        let (phase, action) = (Phase::Idle, Some(action));
         let state = Mutex::new(State {
             phase,
+            host: pool.origin().host.clone(),
             due,
             timer_at: NEVER,
             action,
@@ -80,21 +86,26 @@ impl<T: Send + 'static> Appointment<T> {
             is_ending: false,
             is_stopped: false,
         });
-        let (host, span, chain) = (pool.origin().host.clone(), Span::current(), chain.clone());
-        let inner = Arc::new(Inner { pool, spec, chain, host, span, outlives_shutdown, repeats, state });
+        let (span, chain) = (if repeats { Span::none() } else { Span::current() }, chain.clone());
+        let inner = Arc::new(Inner { pool, spec, chain, span, outlives_shutdown, repeats, state });
         if !inner.pool.book(inner.id(), inner.clone()) {
             inner.state.lock().is_ending = true;
         }
-        let appointment = Self(inner);
-        appointment.set(due);
-        appointment
+        let scheduler = Self(inner);
+        scheduler.set(due);
+        scheduler
     }
 
     /// Asks for one run, at `due`.
-    pub(super) fn set(&self, due: Due) {
+    pub(super) fn set(&self, due: StartTime) {
         let mut state = self.0.state.lock();
         (state.due, state.has_started) = (due, false);
         self.0.set_timer(state);
+    }
+
+    /// Keeps the error that ends the schedule out of the log, even if its task has been dropped.
+    pub(super) fn mark_error_reported(&self) {
+        self.0.chain.cell().mark_error_reported();
     }
 
     /// Whether the run that `set` asked for has started.
@@ -106,8 +117,8 @@ impl<T: Send + 'static> Appointment<T> {
     pub(super) async fn next_run(&self) -> Result<Result<T, Error>, Error> {
         let run = poll_fn(|_| {
             let phase = &mut self.0.state.lock().phase;
-            match mem::replace(phase, Phase::Between) {
-                Phase::Answered(answer) => Poll::Ready(answer),
+            match mem::replace(phase, Phase::Idle) {
+                Phase::Ready(answer) => Poll::Ready(answer),
                 other => {
                     *phase = other;
                     Poll::Pending
@@ -123,7 +134,7 @@ impl<T> Inner<T> {
         self.chain.cell().state().id()
     }
 
-    /// The schedule's cell uses its plain id for its own deadline's timer.
+    /// It differs from the schedule's id, which the timer for the schedule's own deadline uses.
     fn timer_id(&self) -> u64 {
         self.id() | 1 << 63
     }
@@ -132,13 +143,13 @@ impl<T> Inner<T> {
         timer::clear(Key { at: state.timer_at, owner: self.timer_id() });
     }
 
-    /// Allows no further run, but one that was due by `honoured_until`.
-    fn end(&self, honoured_until: Nanos) {
+    /// Allows no further run, but one that was due by `still_due_by`.
+    fn end(&self, still_due_by: Nanos) {
         let mut state = self.state.lock();
         state.is_ending = true;
-        if matches!(state.phase, Phase::Waiting) && state.due.instant() > honoured_until {
+        if matches!(state.phase, Phase::Waiting) && state.due.instant() > still_due_by {
             self.clear_timer(&state);
-            state.phase = Phase::Answered(Err(Error::ShutDown));
+            state.phase = Phase::Ready(Err(Error::ShutDown));
             drop(state);
             self.chain.waker().wake();
         }
@@ -149,11 +160,11 @@ impl<T: Send + 'static> Inner<T> {
     /// Waits for `state.due`, or tells the stage why not.
     fn set_timer(self: &Arc<Self>, mut state: impl DerefMut<Target = State<T>>) {
         if state.is_ending {
-            state.phase = Phase::Answered(Err(Error::ShutDown));
+            state.phase = Phase::Ready(Err(Error::ShutDown));
         } else if !timer::ensure_thread() {
-            state.phase = Phase::Answered(Err(self.pool.no_thread("the OS refused the timer thread")));
+            state.phase = Phase::Ready(Err(self.pool.no_thread("the OS refused the timer thread")));
         } else {
-            (state.phase, state.timer_at) = (Phase::Waiting, state.due.next_look());
+            (state.phase, state.timer_at) = (Phase::Waiting, state.due.timer_at());
             if state.timer_at != NEVER {
                 timer::set(Key { at: state.timer_at, owner: self.timer_id() }, self.clone().into());
             }
@@ -166,16 +177,25 @@ impl<T: Send + 'static> Inner<T> {
 
 impl<T: Send + 'static> Wake for Inner<T> {
     fn wake(self: Arc<Self>) {
+        self.chain.cell().origin().callbacks().run_in_order(move || self.queue_run());
+    }
+}
+
+impl<T: Send + 'static> Inner<T> {
+    fn queue_run(self: Arc<Self>) {
         let mut state = self.state.lock();
         if !matches!(state.phase, Phase::Waiting) {
             return;
         }
-        if state.due.needs_another_look() {
+        if state.due.is_still_ahead() {
             return self.set_timer(state);
         }
-        state.phase = Phase::Between;
+        state.phase = Phase::Idle;
+        let host = state.host.take();
         drop(state);
-        let host = self.host.clone().filter(|host| host.is_alive()).or_else(|| Host::fallback().ok());
+        let host = host.filter(|host| host.is_alive());
+        self.state.lock().host.clone_from(&host);
+        let host = host.or_else(|| Host::fallback().ok());
         let inner = self.clone();
         let run = Fallible(move || inner.run());
         let job = self.spec.clone().build(run, Kind::Awaited, self.pool.origin_on(host));
@@ -184,13 +204,13 @@ impl<T: Send + 'static> Wake for Inner<T> {
         self.chain.link(&run);
         let mut state = self.state.lock();
         if state.action.is_some() {
-            state.phase = Phase::Answered(Ok(run));
+            state.phase = Phase::Ready(Ok(run));
             drop(state);
             self.chain.waker().wake();
         } else {
             drop(state);
             self.chain.unlink();
-            run.cancel();
+            run.for_each_job(&mut |job| abort_all(job, Abort::Cancelled));
         }
     }
 }
@@ -217,7 +237,7 @@ impl<T: Send + 'static> Booking for Inner<T> {
         let mut state = self.state.lock();
         let was_live = !mem::replace(&mut state.is_stopped, true) && self.chain.cell().state().aborted().is_none();
         let has_run_left = if self.repeats { !state.is_ending } else { !state.has_started };
-        let is_listed = was_live && (has_run_left && !matches!(state.phase, Phase::Answered(Err(_))));
+        let is_listed = was_live && (has_run_left && !matches!(state.phase, Phase::Ready(Err(_))));
         let listing = is_listed.then(|| (state.due.instant(), JobInfo(self.chain.cell().clone())));
         drop(state);
         self.end(0);
@@ -225,11 +245,11 @@ impl<T: Send + 'static> Booking for Inner<T> {
     }
 }
 
-impl<T> Drop for Appointment<T> {
+impl<T> Drop for Scheduler<T> {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         self.0.clear_timer(&state);
-        let leftovers = (state.action.take(), mem::replace(&mut state.phase, Phase::Between));
+        let leftovers = (state.action.take(), mem::replace(&mut state.phase, Phase::Idle));
         drop(state);
         crate::unwind::dispose(leftovers);
         self.0.pool.unbook(self.0.id());

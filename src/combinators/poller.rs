@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use super::inputs::Slots;
 use super::wake_list::WakeList;
-use crate::task::{Abort, Interest, JobRef, Poller, Retry, abort_all};
+use crate::task::{Abort, Interest, JobRef, Poller, Retry, abort_all, cancel_all};
 
 /// A wake-up repolls at most this many inputs.
 const CHUNK: usize = if cfg!(corepool_loom) { 2 } else { 32 };
@@ -20,19 +20,19 @@ pub(super) enum Stop {
 }
 
 /// Owns a group's inputs, and cancels those that are left when it ends or is dropped.
-pub(super) struct Watch<S: Slots> {
+pub(super) struct GroupPoller<S: Slots> {
     pub(super) slots: S,
     stop: Stop,
     pending: usize,
-    /// An input was cut short by an enclosing timeout.
+    /// Whether an enclosing timeout has cut an input short.
     is_late: bool,
-    /// Such an input that has failed.
+    /// The index of an input that an enclosing timeout made fail.
     late_failure: Option<usize>,
-    /// Only for more than one chunk.
+    /// A waker for each chunk of inputs, if there is more than one chunk.
     chunks: Option<Box<WakeList>>,
 }
 
-impl<S: Slots> Watch<S> {
+impl<S: Slots> GroupPoller<S> {
     #[inline]
     pub(super) fn new(slots: S, stop: Stop) -> Self {
         let pending = slots.len();
@@ -46,30 +46,32 @@ impl<S: Slots> Watch<S> {
         }
     }
 
-    /// Gives the index of the input that stopped the group, or `None` if they all ended.
+    /// Gives the index of the input that ended the group early, or `None` if they all ended.
     ///
-    /// An input that stopped it in time outranks any that an enclosing timeout has cut short since.
+    /// An input that ended it in time outranks any that an enclosing timeout has cut short since.
     #[inline]
     pub(super) fn poll(&mut self, poller: &mut Poller<'_>) -> Poll<Option<usize>> {
-        let mut stopper = match self.chunks.take() {
+        let mut decider = match self.chunks.take() {
             None => self.poll_range(0..self.slots.len(), poller),
             Some(chunks) => {
-                let stopper = self.poll_chunks(&chunks, poller);
+                let decider = self.poll_chunks(&chunks, poller);
                 self.chunks = Some(chunks);
-                stopper
+                decider
             }
         };
         // A race goes on while any input can still win: overload may have ended the others early.
-        if self.is_late && stopper.is_none() && (self.needs_all() || self.pending == 0) {
+        if self.is_late && decider.is_none() && (self.needs_all() || self.pending == 0) {
             poller.limit_reached = true;
-            stopper = self.late_failure.filter(|_| self.stop == Stop::AtError);
+            decider = self.late_failure.filter(|_| self.stop == Stop::AtError);
         }
-        if stopper.is_some() {
-            self.abort(if poller.limit_reached { Abort::TimedOut } else { Abort::Cancelled });
+        if decider.is_some() {
+            let why = if poller.limit_reached { Abort::TimedOut } else { Abort::Cancelled };
+            self.for_each_job(&mut |job| abort_all(job, why));
+            self.pending = 0;
         } else if self.pending > 0 {
             return Poll::Pending;
         }
-        Poll::Ready(stopper)
+        Poll::Ready(decider)
     }
 
     fn poll_chunks(&mut self, chunks: &WakeList, outer: &mut Poller<'_>) -> Option<usize> {
@@ -95,7 +97,7 @@ impl<S: Slots> Watch<S> {
         if !needs_all {
             poller.interest = Interest::Any;
         }
-        let mut stopper = None;
+        let mut decider = None;
         for index in range.rev() {
             let progress = self.slots.get_mut(index).advance(poller);
             let is_late = std::mem::take(&mut poller.limit_reached);
@@ -109,14 +111,14 @@ impl<S: Slots> Watch<S> {
                         self.late_failure = self.late_failure.or((!is_ok).then_some(index));
                     } else if stops_at.contains(&self.stop) {
                         // Of several that have ended, the first in input order wins.
-                        stopper = Some(index);
+                        decider = Some(index);
                     }
                 }
                 _ => {}
             }
         }
         poller.interest = interest;
-        stopper
+        decider
     }
 
     #[inline]
@@ -125,16 +127,11 @@ impl<S: Slots> Watch<S> {
             (0..self.slots.len()).for_each(|index| self.slots.get(index).for_each_job(visit));
         }
     }
-
-    fn abort(&mut self, why: Abort) {
-        self.for_each_job(&mut |job| abort_all(job, why));
-        self.pending = 0;
-    }
 }
 
-impl<S: Slots> Drop for Watch<S> {
+impl<S: Slots> Drop for GroupPoller<S> {
     #[inline]
     fn drop(&mut self) {
-        self.abort(Abort::Cancelled);
+        self.for_each_job(&mut cancel_all);
     }
 }

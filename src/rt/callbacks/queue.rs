@@ -1,6 +1,4 @@
-//! Threads for the short pieces of work that surround a pool's jobs, such as timeouts and stages.
-//!
-//! Each pool has its own, so that a callback which blocks holds up no other pool.
+//! A queue of callbacks, with threads that start when it stalls and retire when it is idle.
 //!
 //! One thread runs a queue for as long as its callbacks keep returning. While callbacks are waiting,
 //! a second thread, the *standby*, watches. If none has returned for [`STALL`], the standby takes
@@ -8,83 +6,31 @@
 //! there are, and each one that blocks costs one more.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
 use std::task::Wake;
 
-#[cfg(corepool_loom)]
-use super::model::max_callback_threads;
-use super::{spawn_thread, timer};
 use crate::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos};
-use crate::sync::{Mutex, MutexGuard, Parker, global};
+use crate::rt::{spawn_thread, timer};
+use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering, Parker, spin_until};
 use crate::{id, unwind};
 
 /// A queue has stalled when no callback has returned for this long.
 const STALL: Nanos = 200 * MICROSECOND;
+/// How long a thread looks for more work before it sleeps. It is about what waking it would cost.
+const SPIN: Nanos = 20 * MICROSECOND;
 /// How long an idle thread stays.
 const KEEP_ALIVE: Nanos = 2_000 * MILLISECOND;
 /// How soon the OS is asked again for a thread that it refused.
 const RETRY: Nanos = 50 * MILLISECOND;
 
-/// The most threads for each of the two queues. It is tokio's limit for blocking threads.
-#[cfg(not(corepool_loom))]
-const fn max_callback_threads() -> usize {
-    512
-}
+pub(super) type Callback = Box<dyn FnOnce() + Send>;
 
-type Callback = Box<dyn FnOnce() + Send>;
-
-/// Runs callbacks on threads that are started on demand and retire when idle.
-///
-/// Callbacks start in the order in which they were given, and may overlap. A panic in one is logged.
-/// If there is no thread and the OS refuses one, the caller runs the callback, so call with no lock held.
-/// Dropping this lets the threads finish what is queued and then end.
-pub(crate) struct Callbacks {
-    prompt: Arc<Queue>,
-    user: Arc<Queue>,
-}
-
-impl Callbacks {
-    /// Starts no thread.
-    pub(crate) fn new(thread_name_prefix: &str) -> Arc<Self> {
-        let queue = |suffix| Queue::new(format!("{thread_name_prefix}-{suffix}"));
-        Arc::new(Self { prompt: queue("events"), user: queue("callbacks") })
-    }
-
-    /// For what belongs to no pool, such as a promise.
-    pub(crate) fn process_wide() -> Arc<Self> {
-        global! {
-            static PROCESS_WIDE: Arc<Callbacks> = Callbacks::new("corepool");
-        }
-        PROCESS_WIDE.clone()
-    }
-
-    /// Runs this crate's own code, which must be prompt but may call users' wakers.
-    pub(crate) fn run(&self, callback: impl FnOnce() + Send + 'static) {
-        self.prompt.push(Box::new(callback));
-    }
-
-    /// Runs users' code, which may be slow. It has its own threads, so it never delays [`run`](Self::run).
-    pub(crate) fn run_user(&self, callback: impl FnOnce() + Send + 'static) {
-        self.user.push(Box::new(callback));
-    }
-}
-
-impl Drop for Callbacks {
-    fn drop(&mut self) {
-        self.prompt.close();
-        self.user.close();
-    }
-}
-
-impl fmt::Debug for Callbacks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Callbacks").finish_non_exhaustive()
-    }
-}
-
-struct Queue {
+pub(super) struct Queue {
     thread_name: String,
+    max_threads: usize,
+    spins: bool,
+    /// Tells the spinning thread that there is work. It is only a hint: the thread looks again under the lock.
+    has_work: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -96,6 +42,8 @@ struct State {
     /// The threads that are inside a callback.
     running: usize,
     standby: Standby,
+    /// Whether a thread that has run out of callbacks is looking for more.
+    is_spinning: bool,
     /// Sleeping threads by id. The last is woken first, so that the others can retire.
     idle: Vec<(u64, Parker)>,
     /// The queue counts as stalled from this instant on, unless a callback returns first.
@@ -116,11 +64,24 @@ enum Standby {
 }
 
 impl Queue {
-    fn new(thread_name: String) -> Arc<Self> {
-        Arc::new(Self { thread_name, state: Mutex::new(State::default()) })
+    /// `spins` is for callbacks that come in quick succession, each with someone waiting for it.
+    pub(super) fn new(thread_name: String, max_threads: usize, spins: bool) -> Arc<Self> {
+        Arc::new(Self {
+            thread_name,
+            max_threads,
+            spins,
+            has_work: AtomicBool::new(false),
+            state: Mutex::new(State::default()),
+        })
     }
 
-    fn push(self: &Arc<Self>, callback: Callback) {
+    /// Whether callbacks are waiting and no thread can be added for them.
+    pub(super) fn is_saturated(&self) -> bool {
+        let state = self.state.lock();
+        !state.waiting.is_empty() && !state.is_spinning && matches!(state.standby, Standby::None)
+    }
+
+    pub(super) fn push(self: &Arc<Self>, callback: Callback) {
         let mut state = self.state.lock();
         state.waiting.push_back(callback);
         self.ensure_standby(state);
@@ -130,6 +91,10 @@ impl Queue {
     fn ensure_standby(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         if state.waiting.is_empty() {
             return;
+        }
+        if state.is_spinning {
+            drop(state);
+            return self.has_work.store(true, Ordering::Relaxed);
         }
         let sleeper = match &state.standby {
             Standby::Watching(parker) if state.running == 0 => parker.clone(),
@@ -145,7 +110,7 @@ impl Queue {
     }
 
     fn add_thread(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
-        if state.threads >= max_callback_threads() || (state.threads > 0 && clock::now() < state.retry_at) {
+        if state.threads >= self.max_threads || (state.threads > 0 && clock::now() < state.retry_at) {
             return self.stand_in(state);
         }
         state.threads += 1;
@@ -155,11 +120,13 @@ impl Queue {
         if spawn_thread(self.thread_name.clone(), None, move || queue.work()).is_ok() {
             return;
         }
-        let retry_at = clock::now().saturating_add(RETRY);
-        timer::set(timer::Key { at: retry_at, owner: id::next() }, self.clone().into());
         let mut state = self.state.lock();
         state.threads -= 1;
-        (state.standby, state.retry_at) = (Standby::None, retry_at);
+        state.standby = Standby::None;
+        if clock::now() >= state.retry_at {
+            state.retry_at = clock::now().saturating_add(RETRY);
+            timer::set(timer::Key { at: state.retry_at, owner: id::next() }, self.clone().into());
+        }
         if state.threads == 0 { self.stand_in(state) } else { self.ensure_standby(state) }
     }
 
@@ -181,6 +148,10 @@ impl Queue {
     fn work(self: &Arc<Self>) {
         let (id, parker) = (id::next(), Parker::for_this_thread());
         let mut state = self.state.lock();
+        if state.running == 1 {
+            // The running thread may have spent its time starting this one.
+            state.stalls_at = clock::now().saturating_add(STALL);
+        }
         loop {
             while !state.waiting.is_empty() && state.running > 0 && clock::now() < state.stalls_at {
                 let until = state.stalls_at;
@@ -192,6 +163,9 @@ impl Queue {
             state.standby = Standby::None;
             while !state.waiting.is_empty() {
                 state = self.run_next(state);
+                if self.spins && state.waiting.is_empty() && !state.is_spinning {
+                    state = self.spin(state);
+                }
             }
             match self.sleep(state, id, &parker) {
                 Some(relocked) => state = relocked,
@@ -206,11 +180,26 @@ impl Queue {
             state.stalls_at = clock::now().saturating_add(STALL);
         }
         state.running += 1;
-        self.ensure_standby(state);
+        if state.running > 1 && state.idle.is_empty() && matches!(state.standby, Standby::None) {
+            // Callbacks are blocking. Keep a thread ready, so that whoever gives the next need not start one.
+            self.add_thread(state);
+        } else {
+            self.ensure_standby(state);
+        }
         unwind::contain("a callback", callback);
         let mut state = self.state.lock();
         state.running -= 1;
         state.stalls_at = clock::now().saturating_add(STALL);
+        state
+    }
+
+    fn spin<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        state.is_spinning = true;
+        self.has_work.store(false, Ordering::Relaxed);
+        drop(state);
+        spin_until(SPIN, || self.has_work.load(Ordering::Relaxed));
+        let mut state = self.state.lock();
+        state.is_spinning = false;
         state
     }
 
@@ -238,7 +227,8 @@ impl Queue {
         Some(state)
     }
 
-    fn close(&self) {
+    /// Lets the threads end as soon as they have nothing to do.
+    pub(super) fn close(&self) {
         let mut state = self.state.lock();
         state.is_closed = true;
         state.idle.iter().for_each(|(_, parker)| parker.unpark());
@@ -249,69 +239,5 @@ impl Queue {
 impl Wake for Queue {
     fn wake(self: Arc<Self>) {
         self.ensure_standby(self.state.lock());
-    }
-}
-
-#[cfg(all(test, not(corepool_loom)))]
-mod tests {
-    use std::collections::HashSet;
-    use std::sync::{Barrier, RwLock, mpsc};
-    use std::thread;
-
-    use super::*;
-
-    #[test]
-    fn callbacks_that_block_each_get_a_thread() {
-        let (callbacks, all_started) = (Callbacks::new("test"), Arc::new(Barrier::new(41)));
-        for _ in 0..20 {
-            let (first, second) = (all_started.clone(), all_started.clone());
-            callbacks.run(move || _ = first.wait());
-            callbacks.run_user(move || _ = second.wait());
-        }
-        all_started.wait();
-    }
-
-    #[test]
-    fn users_code_at_the_thread_limit_delays_no_prompt_callback() {
-        let (callbacks, gate) = (Callbacks::new("test"), Arc::new(RwLock::new(())));
-        let (closed, (started, starts)) = (gate.write().unwrap(), mpsc::channel());
-        for _ in 0..max_callback_threads() + 10 {
-            let (gate, started) = (gate.clone(), started.clone());
-            callbacks.run_user(move || {
-                started.send("user").unwrap();
-                drop(gate.read());
-            });
-        }
-        assert_eq!(starts.iter().take(max_callback_threads()).count(), max_callback_threads());
-        callbacks.run(move || started.send("prompt").unwrap());
-        assert_eq!(starts.recv(), Ok("prompt"));
-        drop(closed);
-        assert_eq!(starts.iter().count(), 10);
-    }
-
-    #[test]
-    fn quick_callbacks_share_threads_and_outlive_a_panic_and_their_owner() {
-        let (callbacks, (ran, runs)) = (Callbacks::new("test"), mpsc::channel());
-        callbacks.run(|| std::panic::resume_unwind(Box::new("on purpose")));
-        for _ in 0..10_000 {
-            let ran = ran.clone();
-            callbacks.run(move || ran.send(thread::current().id()).unwrap());
-        }
-        drop((callbacks, ran));
-        let threads: Vec<_> = runs.iter().collect();
-        assert_eq!(threads.len(), 10_000);
-        assert!(!threads.contains(&thread::current().id()));
-        assert!(HashSet::<_>::from_iter(threads).len() < 100);
-    }
-
-    #[test]
-    fn an_idle_thread_retires_and_is_replaced_on_demand() {
-        let (callbacks, (ran, runs)) = (Callbacks::new("test"), mpsc::channel::<()>());
-        thread_local!(static UNTIL_EXIT: std::cell::Cell<Option<mpsc::Sender<()>>> = const { std::cell::Cell::new(None) });
-        callbacks.run(move || UNTIL_EXIT.set(Some(ran)));
-        assert!(runs.recv().is_err());
-        let (ran, runs) = mpsc::channel();
-        callbacks.run(move || ran.send(()).unwrap());
-        assert_eq!(runs.recv(), Ok(()));
     }
 }
