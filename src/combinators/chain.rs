@@ -13,7 +13,7 @@ use tracing::Span;
 use super::driver::Driver;
 use crate::sync::{AtomicBool, Ordering};
 use crate::task::{
-    Cell, Error, Extras, Help, Job, JobRef, Joiner, Kind, NoWork, Options, Origin, Poller, Site, Stage, Task,
+    Cell, Error, Extras, Help, Job, JobRef, Joiner, NoWork, Options, Origin, Poller, Role, Site, Stage, Task,
 };
 
 /// A cell for a result that no queue produces.
@@ -22,7 +22,7 @@ pub(super) fn promised<T: Send + 'static, X: Extras>(
     origin: Arc<Origin>,
     site: Site,
 ) -> Arc<Job<Cell<NoWork<T>, X>>> {
-    Job::new(NoWork(PhantomData), extras, Kind::Promised, origin, site)
+    Job::new(NoWork(PhantomData), extras, Role::Promised, origin, site)
 }
 
 /// Connects a stage's cell to its driver.

@@ -44,7 +44,7 @@ macro_rules! stages {
 
         #[doc = concat!("Like [`", stringify!($name), "`](StageExt::", stringify!($name), "), but `f` is a job on `pool`.")]
         ///
-        /// If the pool refuses it, the stage fails. Under `CallerRuns` it waits in the pool's line.
+        /// If the pool refuses it, the stage fails. Under `CallerRuns` it waits for room.
         #[track_caller]
         fn $name_async<$($generic),*>($this, pool: &Pool, $($argument: $ty),*) -> Task<$output> where $($bounds)* {
             let $executor = Executor::Pool(pool.clone());

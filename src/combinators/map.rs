@@ -11,7 +11,7 @@ use futures_core::Stream;
 use pin_project::pin_project;
 
 use crate::pool::{JobBuilder, JobSpec, Pool, submitters};
-use crate::task::{Error, JobRef, Kind, Plain, Task};
+use crate::task::{Error, JobRef, Plain, Role, Task};
 
 /// The default window has this many items for each job that the pool would run at once.
 const PER_WORKER: usize = 4;
@@ -114,7 +114,7 @@ impl<F, T: Send + 'static> Window<F, T> {
                     let Poll::Ready(item) = next() else { return };
                     let Some(item) = item else { return self.is_exhausted = true };
                     let f = self.f.clone();
-                    self.spec.clone().build(Plain(move || f(item)), Kind::Awaited, self.pool.shared().origin())
+                    self.spec.clone().build(Plain(move || f(item)), Role::Awaited, self.pool.shared().origin())
                 }
             };
             match self.pool.shared().enter_in_turn(&job) {

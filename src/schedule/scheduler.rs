@@ -18,7 +18,7 @@ use crate::pool::{Booking, JobSpec, Shared};
 use crate::rt::Host;
 use crate::rt::timer::{self, Key};
 use crate::sync::Mutex;
-use crate::task::{Abort, Error, Fallible, JobInfo, Kind, Sealed, Task, abort_all, in_span};
+use crate::task::{Abort, Error, Fallible, JobInfo, Role, Sealed, Task, abort_all, in_span};
 
 pub(super) type Action<T> = Arc<dyn Fn() -> Result<T, Error> + Send + Sync>;
 
@@ -198,7 +198,7 @@ impl<T: Send + 'static> Inner<T> {
         let host = host.or_else(|| Host::fallback().ok());
         let inner = self.clone();
         let run = Fallible(move || inner.run());
-        let job = self.spec.clone().build(run, Kind::Awaited, self.pool.origin_on(host));
+        let job = self.spec.clone().build(run, Role::Awaited, self.pool.origin_on(host));
         self.pool.force(&job);
         let run = Task::new(job);
         self.chain.link(&run);

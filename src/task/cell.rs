@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::job::{Body, Header, UnrunWork};
-use super::state::{Kind, State};
+use super::state::{Role, State};
 use super::{Error, Help, Job, JobRef, Joiner, Options, Origin, Outcome, Work};
 use crate::clock::{self, NEVER, Nanos};
 use crate::sync::{AtomicU64, Mutex};
@@ -80,14 +80,14 @@ enum Content<W: Work> {
 
 impl<W: Work, X: Extras> Job<Cell<W, X>> {
     #[inline]
-    pub(crate) fn new(work: W, extras: X, kind: Kind, origin: Arc<Origin>, site: Site) -> Arc<Self> {
-        let content = match kind {
-            Kind::Awaited => Content::Work(work),
-            Kind::Detached => Content::UnwantedWork(work),
-            Kind::Ticket | Kind::Promised => Content::Empty,
+    pub(crate) fn new(work: W, extras: X, role: Role, origin: Arc<Origin>, site: Site) -> Arc<Self> {
+        let content = match role {
+            Role::Awaited => Content::Work(work),
+            Role::Detached => Content::UnwantedWork(work),
+            Role::Ticket | Role::Promised => Content::Empty,
         };
         let header = Header {
-            state: State::new(id::next(), kind),
+            state: State::new(id::next(), role),
             deadline: AtomicU64::new(NEVER),
             submitted: clock::stamp(),
             origin,
@@ -161,10 +161,10 @@ fn log_unseen(header: &Header, error: &Error) {
         Error::Failed(_) => return tracing::warn!(pool, %site, %error, "a job that nobody awaits failed"),
         Error::Rejected(_) | Error::Discarded | Error::ShutDown => true,
         // The submitter chose the job's deadline, but not the pool's `max_wait`.
-        Error::TimedOut => state.kind() != Kind::Promised && !state.has_missed_deadline(),
+        Error::TimedOut => state.role() != Role::Promised && !state.has_missed_deadline(),
         Error::Cancelled | Error::NoInputs => false,
     };
-    if is_loss && state.aborted().is_none() && state.kind() != Kind::Ticket {
+    if is_loss && state.aborted().is_none() && state.role() != Role::Ticket {
         origin.log_lost_job(site, error);
     }
 }

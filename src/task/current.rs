@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::{JobRef, Kind};
+use super::{JobRef, Role};
 use crate::clock;
 use crate::sync::per_thread;
 
@@ -74,7 +74,7 @@ pub fn is_cancelled() -> bool {
         job.state().aborted().is_some()
             || (job.deadline() != clock::NEVER && job.is_late(clock::stamp()))
             // A stage is no job of its pool's, and goes on after that has stopped.
-            || (job.origin().is_stopping() && job.state().kind() != Kind::Promised)
+            || (job.origin().is_stopping() && job.state().role() != Role::Promised)
     };
     let inline = INLINE.try_with(|inline| inline.borrow().last().map(should_stop));
     inline.ok().flatten().unwrap_or_else(|| in_hand_is(should_stop))

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use super::{Abort, Job, JobRef, Kind, abort_all};
+use super::{Abort, Job, JobRef, Role, abort_all};
 use crate::clock::{self, NEVER, Nanos};
 use crate::rt::timer::{self, Key};
 use crate::sync::Ordering;
@@ -33,7 +33,7 @@ impl Job {
     /// Brings forward the deadline of this job and of all that it is waiting for.
     #[inline]
     pub(crate) fn limit(self: &Arc<Self>, deadline: Nanos) {
-        if self.limit_alone(deadline).is_some() && self.state().kind() == Kind::Promised {
+        if self.limit_alone(deadline).is_some() && self.state().role() == Role::Promised {
             self.limit_inputs(deadline);
         }
     }

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::task::coop;
 
 use super::wait::Sleeper;
-use super::{Error, Help, JobRef, Kind, Place, Poller, Site, Stage, cancel_all, in_job};
+use super::{Error, Help, JobRef, Place, Poller, Role, Site, Stage, cancel_all, in_job};
 use crate::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::log_limit::LogLimit;
 use crate::rt;
@@ -97,7 +97,7 @@ impl Helper {
 
     fn visit(&mut self, job: &JobRef, inputs: &mut Vec<JobRef>) {
         let state = job.state();
-        let is_open_stage = state.kind() == Kind::Promised && !state.is_resolved();
+        let is_open_stage = state.role() == Role::Promised && !state.is_resolved();
         if is_open_stage && self.searched.insert(state.id()) {
             let new = || Arc::new(Joiner { reported: Mutex::new(Vec::new()), waker: self.waker.clone() });
             let joiner = self.is_in_job.then(|| &*self.joiner.get_or_insert_with(new));
@@ -114,8 +114,8 @@ impl Helper {
             self.find_candidates();
         }
         while let Some(job) = self.candidates.pop() {
-            let help = match job.state().kind() {
-                Kind::Promised => job.body.extras().help(),
+            let help = match job.state().role() {
+                Role::Promised => job.body.extras().help(),
                 _ => job.origin().owner().map_or(Help::NotNeeded, |pool| pool.help(&job)),
             };
             match help {

@@ -3,7 +3,7 @@
 //! One allocation holds a job's state word, its closure or result, and its waker. The rules:
 //!
 //! 1. A job is *claimed* once, under its pool's lock. The claimer alone takes the closure: to run
-//!    it, drop it or hand it back.
+//!    it, drop it or hand it back. A job that never runs is resolved without waiting for that drop.
 //! 2. A job is *resolved* once: the first of done, cancelled and timed out wins. Whoever resolves
 //!    it wakes the waiter and clears its timer.
 //! 3. The pool frees a job's place before the job is done, and before it is aborted if it had not
@@ -44,6 +44,6 @@ pub(crate) use join::{Joiner, join};
 pub(crate) use look::Due;
 pub(crate) use origin::{Help, Origin, Owner, PoolLink, RuntimeHold};
 pub(crate) use stage::{Poller, Retry, Sealed, poll_outermost};
-pub(crate) use state::{Abort, Interest, Kind, Place};
+pub(crate) use state::{Abort, Interest, Place, Role};
 pub(crate) use wait::block_on;
 pub(crate) use work::{Fallible, NoWork, Plain, Spanned, Work, in_span};

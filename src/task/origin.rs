@@ -29,7 +29,7 @@ pub(crate) enum Help {
     NotNeeded,
     /// Nothing to do now, but there may be later.
     AskAgain,
-    /// The job cannot run here, and has no task to fail: the wait itself must end.
+    /// A stage can run neither here nor anywhere else, so the wait itself must end.
     GiveUp(Error),
 }
 

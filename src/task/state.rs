@@ -16,7 +16,7 @@ const RESOLVED: u64 = DONE | ABORTED;
 /// The slot holds a waker that wants to hear of a value, or of an error.
 const WAKE_ON_VALUE: u64 = 1 << 3;
 const WAKE_ON_ERROR: u64 = 1 << 4;
-/// The job has left its pool's custody. Whoever set this owns the closure.
+/// The job is no longer waiting in its pool. Whoever set this owns the closure.
 const CLAIMED: u64 = 1 << 5;
 const HAS_DEADLINE: u64 = 1 << 6;
 /// The pool no longer looks after the deadline: the job needs a timer of its own.
@@ -35,7 +35,7 @@ const HOLDS_GUARD: u64 = 1 << 13;
 const MISSED_DEADLINE: u64 = 1 << 14;
 
 const PLACE_SHIFT: u32 = 16;
-const KIND_SHIFT: u32 = 18;
+const ROLE_SHIFT: u32 = 18;
 const ID_SHIFT: u32 = 20;
 
 /// Where an unclaimed job waits. It changes only under its pool's lock.
@@ -51,12 +51,12 @@ pub(crate) enum Place {
 
 /// What a cell stands for. It never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum Role {
     /// A closure with a `Task`.
     Awaited,
     /// A closure whose result nobody wants.
     Detached,
-    /// A place in a pool's line. Its value is a reserved slot.
+    /// It stands for a caller that is waiting for room in a pool, and ends when a slot is reserved for that caller.
     Ticket,
     /// A result that comes from outside any queue. It is claimed from the start.
     Promised,
@@ -84,9 +84,9 @@ pub(crate) struct Snapshot(u64);
 
 impl State {
     #[inline]
-    pub(super) fn new(id: u64, kind: Kind) -> Self {
-        let flags = if kind == Kind::Promised { CLAIMED | OWN_TIMER } else { 0 };
-        Self(AtomicU64::new(id << ID_SHIFT | (kind as u64) << KIND_SHIFT | flags))
+    pub(super) fn new(id: u64, role: Role) -> Self {
+        let flags = if role == Role::Promised { CLAIMED | OWN_TIMER } else { 0 };
+        Self(AtomicU64::new(id << ID_SHIFT | (role as u64) << ROLE_SHIFT | flags))
     }
 
     /// Acquire: pairs with `finish` and `abort`, so that whoever sees a result also sees that
@@ -184,8 +184,8 @@ impl Snapshot {
     }
 
     #[inline]
-    pub(crate) fn kind(self) -> Kind {
-        [Kind::Awaited, Kind::Detached, Kind::Ticket, Kind::Promised][(self.0 >> KIND_SHIFT & 3) as usize]
+    pub(crate) fn role(self) -> Role {
+        [Role::Awaited, Role::Detached, Role::Ticket, Role::Promised][(self.0 >> ROLE_SHIFT & 3) as usize]
     }
 
     /// `None` once the job is claimed.

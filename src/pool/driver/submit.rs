@@ -8,7 +8,7 @@ use super::{Shared, join};
 use crate::clock::{NEVER, Nanos};
 use crate::pool::settings::{Refused, RejectionHandler};
 use crate::pool::state::{Caller, Entry, Verdict};
-use crate::task::{Error, Job, JobRef, Kind, Options, Origin, Plain, Site, Spanned, Task, Work};
+use crate::task::{Error, Job, JobRef, Options, Origin, Plain, Role, Site, Spanned, Task, Work};
 
 /// Everything about a job but its closure.
 #[derive(Clone, Debug)]
@@ -27,12 +27,12 @@ impl JobSpec {
 
     /// Makes the job's one allocation, with room for options and a span only if it has them.
     #[inline]
-    pub(crate) fn build<W: Work>(self, work: W, kind: Kind, origin: Arc<Origin>) -> JobRef {
+    pub(crate) fn build<W: Work>(self, work: W, role: Role, origin: Arc<Origin>) -> JobRef {
         let span = Span::current();
         let job: JobRef = if self.options.is_none() && span.is_none() {
-            Job::new(work, (), kind, origin, self.site)
+            Job::new(work, (), role, origin, self.site)
         } else {
-            Job::new(Spanned(work, span), self.options, kind, origin, self.site)
+            Job::new(Spanned(work, span), self.options, role, origin, self.site)
         };
         if self.deadline != NEVER {
             job.preset_deadline(self.deadline);
@@ -45,7 +45,7 @@ impl Shared {
     /// Starts a job now. A refusal is its task's error.
     #[inline]
     pub(crate) fn supply<W: Work>(&self, spec: JobSpec, work: W) -> Task<W::Value> {
-        let job = spec.build(work, Kind::Awaited, self.origin());
+        let job = spec.build(work, Role::Awaited, self.origin());
         if let Err(error) = self.offer(&job) {
             job.fail(error);
         }
@@ -54,7 +54,7 @@ impl Shared {
 
     /// Like `supply`, for a thread that other pools need: `CallerRuns` treats it as async code.
     pub(crate) fn supply_as_async_code<W: Work>(&self, spec: JobSpec, work: W) -> Task<W::Value> {
-        let job = spec.build(work, Kind::Awaited, self.origin());
+        let job = spec.build(work, Role::Awaited, self.origin());
         if let Err(error) = self.enter(&job, Entry::Policy(Caller::Async)) {
             job.fail(error);
         }
@@ -68,7 +68,7 @@ impl Shared {
         origin: Arc<Origin>,
         closure: F,
     ) -> Result<(), Refused<F>> {
-        let job = spec.build(Plain(closure), Kind::Detached, origin);
+        let job = spec.build(Plain(closure), Role::Detached, origin);
         self.offer(&job).map_err(|error| Refused::new(error, job.take_closure()))
     }
 

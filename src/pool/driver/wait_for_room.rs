@@ -10,14 +10,14 @@ use super::{JobSpec, Shared, join, worker};
 use crate::clock::Nanos;
 use crate::pool::settings::Refused;
 use crate::pool::state::Entry;
-use crate::task::{self, Error, Job, JobRef, Kind, NoWork, Options, Task, Work};
+use crate::task::{self, Error, Job, JobRef, NoWork, Options, Role, Task, Work};
 
 type Submitted<W> = Result<Task<<W as Work>::Value>, Refused<<W as Work>::Closure>>;
 
 impl Shared {
     pub(in crate::pool) async fn submit<W: Work>(&self, spec: JobSpec, work: W, give_up_at: Nanos) -> Submitted<W> {
         let give_up_at = give_up_at.min(spec.deadline);
-        let mut job = spec.build(work, Kind::Awaited, self.origin());
+        let mut job = spec.build(work, Role::Awaited, self.origin());
         let entered = self.wait_to_enter(&mut job, give_up_at).await;
         conclude::<W>(job, entered)
     }
@@ -35,7 +35,7 @@ impl Shared {
 
     pub(in crate::pool) fn submit_blocking<W: Work>(&self, spec: JobSpec, work: W, give_up_at: Nanos) -> Submitted<W> {
         let give_up_at = give_up_at.min(spec.deadline);
-        let mut job = spec.build(work, Kind::Awaited, self.origin());
+        let mut job = spec.build(work, Role::Awaited, self.origin());
         let entered = self.block_to_enter(&mut job, give_up_at);
         conclude::<W>(job, entered)
     }
@@ -77,7 +77,7 @@ struct Ticket<'a> {
 impl<'a> Ticket<'a> {
     fn take(pool: &'a Shared, job: &JobRef) -> Self {
         let options = Options { key: job.options().key, ..Options::NONE };
-        let cell: JobRef = Job::new(NoWork::<()>(PhantomData), options, Kind::Ticket, job.origin().clone(), job.site());
+        let cell: JobRef = Job::new(NoWork::<()>(PhantomData), options, Role::Ticket, job.origin().clone(), job.site());
         if !pool.update(|pool| pool.wait_for_room(&cell)) {
             cell.claim();
             cell.fail(Error::ShutDown);

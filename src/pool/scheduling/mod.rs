@@ -21,7 +21,7 @@ pub(super) use pending::Tag;
 
 use crate::clock::Nanos;
 use crate::policy::{Activity, JobList, KindId, KindReport, Machine, Order};
-use crate::task::{JobRef, Kind, Place, Site};
+use crate::task::{JobRef, Place, Role, Site};
 use keys::Keys;
 use pending::Pending;
 use waiters::Waiters;
@@ -231,12 +231,12 @@ impl JobQueue {
     }
 
     fn waiter_count(&mut self, job: &JobRef) -> &mut usize {
-        if job.state().kind() == Kind::Ticket { &mut self.waiting_tickets } else { &mut self.waiting_jobs }
+        if job.state().role() == Role::Ticket { &mut self.waiting_tickets } else { &mut self.waiting_jobs }
     }
 
     pub(super) fn wait_for_room(&mut self, job: JobRef) {
         job.relocate(Place::Queue, Place::Waiting);
-        if job.state().kind() != Kind::Ticket {
+        if job.state().role() != Role::Ticket {
             self.note_age(&job);
         }
         *self.waiter_count(&job) += 1;
@@ -246,7 +246,7 @@ impl JobQueue {
     /// The first job that waits for room and has the same key as `job`.
     pub(super) fn first_waiter_like(&self, job: &JobRef) -> Option<JobRef> {
         let is_like =
-            |other: &&JobRef| other.state().kind() != Kind::Ticket && other.options().key == job.options().key;
+            |other: &&JobRef| other.state().role() != Role::Ticket && other.options().key == job.options().key;
         self.waiters.iter().find(is_like).cloned()
     }
 
@@ -259,7 +259,7 @@ impl JobQueue {
     }
 
     pub(super) fn tickets(&self) -> Vec<JobRef> {
-        self.waiters.iter().filter(|job| job.state().kind() == Kind::Ticket).cloned().collect()
+        self.waiters.iter().filter(|job| job.state().role() == Role::Ticket).cloned().collect()
     }
 
     /// Between them they hold every job, some of them twice.

@@ -7,7 +7,7 @@ use crate::clock::NEVER;
 use crate::pool::lifecycle::RunState;
 use crate::pool::settings::{Rejection, RejectionHandler};
 use crate::pool::statistics::Unrun;
-use crate::task::{Abort, Error, JobRef, Kind, Outcome, Place, RejectReason};
+use crate::task::{Abort, Error, JobRef, Outcome, Place, RejectReason, Role};
 
 /// How a job asks to be let in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -133,7 +133,7 @@ impl Locked<'_> {
             Rejection::CallerRuns if caller == Caller::Plain && job.options().key.is_none() => {
                 return self.give_to_caller(job);
             }
-            Rejection::CallerRuns if job.state().kind() == Kind::Detached => self.rejection(RejectReason::WouldBlock),
+            Rejection::CallerRuns if job.state().role() == Role::Detached => self.rejection(RejectReason::WouldBlock),
             Rejection::CallerRuns if pool.queue.waiting_jobs() >= pool.settings.get_max_waiting() => {
                 self.rejection(RejectReason::LineFull)
             }
@@ -217,7 +217,7 @@ impl Locked<'_> {
             let occupancy = pool.occupancy();
             let next = (pool.admission.room(occupancy) > 0).then(|| pool.admission.has_slot(occupancy));
             let Some(first) = next.and_then(|has_slot| pool.queue.next_waiter(has_slot)) else { return granted };
-            if first.state().kind() == Kind::Ticket {
+            if first.state().role() == Role::Ticket {
                 pool.admission.reserve();
                 granted.extend(first.grant().then_some(first));
             } else {
@@ -233,7 +233,7 @@ impl Locked<'_> {
             pool.queue.expired(job, pool.now);
         }
         let is_ours = pool.queue.remove(job, pool.now);
-        if is_ours && job.state().kind() != Kind::Ticket {
+        if is_ours && job.state().role() != Role::Ticket {
             self.count_unrun(job, why.into());
         }
         is_ours

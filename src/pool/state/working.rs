@@ -11,7 +11,7 @@ use crate::pool::waking::Delivery;
 use crate::pool::workers::WorkerId;
 use crate::rt::OsThread;
 use crate::sync::{Ordering, Parker};
-use crate::task::{self, Error, Help, JobRef, Kind, Place, RejectReason};
+use crate::task::{self, Error, Help, JobRef, Place, RejectReason, Role};
 
 /// A claimed job, with what the pool knew about it.
 pub(in crate::pool) struct Assignment {
@@ -73,12 +73,12 @@ impl Locked<'_> {
         // Others were admitted on the strength of this worker. Those who are waiting are told. A job that
         // has nobody to tell stays queued until a thread can be had.
         let (is_stopped, mut told) = (self.state.run_state() >= RunState::Stop, pool.queue.tickets());
-        told.extend(pool.queue.jobs().filter(|job| is_stopped || job.state().kind() == Kind::Awaited).cloned());
+        told.extend(pool.queue.jobs().filter(|job| is_stopped || job.state().role() == Role::Awaited).cloned());
         let (error, now) = (self.rejection(RejectReason::NoThread(cause.to_owned())), self.pool.now);
         for job in told {
-            match job.state().kind() {
+            match job.state().role() {
                 _ if !self.pool.queue.remove(&job, now) => {}
-                Kind::Ticket => self.actions.push(AfterUnlock::Fail(job, Box::new(error.clone()))),
+                Role::Ticket => self.actions.push(AfterUnlock::Fail(job, Box::new(error.clone()))),
                 _ => self.fail(job, Unrun::Rejected, error.clone()),
             }
         }
@@ -271,10 +271,6 @@ impl Locked<'_> {
     }
 
     fn reject_joined(&mut self, job: &JobRef, reason: RejectReason) -> Loan {
-        // It drives stages, which would never end if it were dropped.
-        if job.state().kind() == Kind::Detached {
-            return Loan::Leave(Help::GiveUp(self.rejection(reason)));
-        }
         let pool = &mut *self.pool;
         pool.queue.remove(job, pool.now);
         let error: Error = self.rejection(reason);
