@@ -1,6 +1,10 @@
 //! Stages whose closures block, and stages for which there is no thread. Some of these tests use up
 //! the threads for stages that follow no pool, so they have a process of their own, and take turns.
 
+#[cfg(target_os = "linux")]
+#[allow(dead_code, reason = "only forks and the limit on threads are needed here")]
+#[path = "process/os.rs"]
+mod os;
 mod support;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -103,17 +107,10 @@ fn stages_run_on_their_pools_threads_even_after_it_has_gone() {
 #[cfg(target_os = "linux")]
 #[test]
 fn everything_finishes_on_the_threads_that_exist_when_the_os_refuses_more() {
-    use nix::sys::resource::{Resource, setrlimit};
-    use nix::unistd::{Uid, setuid};
-
     child::in_child(|| {
         let pool = fixed_pool(1, Queue::unbounded());
         let gate = occupy(&pool, 1);
-        // Root is exempt from the limit.
-        if Uid::effective().is_root() {
-            setuid(Uid::from_raw(65534)).unwrap();
-        }
-        setrlimit(Resource::RLIMIT_NPROC, 0, 0).unwrap();
+        os::refuse_threads();
         assert!(std::thread::Builder::new().spawn(|| ()).is_err());
 
         let drops = Counter::new();
@@ -132,6 +129,21 @@ fn everything_finishes_on_the_threads_that_exist_when_the_os_refuses_more() {
         assert_eq!(all_of((chain, nested, joins_a_job)).join(), Ok((20_000, Ok(2), Ok(2))));
         assert_eq!(pool.schedule(ms(1), || 7).join(), Ok(7));
         assert!(pool.shutdown_gracefully_blocking(PATIENCE).terminated);
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_forked_child_runs_stages_on_promises_and_on_results_from_its_parent() {
+    child::in_child(|| {
+        let shared = fixed_pool(1, Queue::default()).supply_async(|| 1).share();
+        let use_tokio = |n| tokio::runtime::Handle::current().block_on(tokio::spawn(async move { n + 1 })).unwrap();
+        let run_stages = || {
+            assert_eq!(completed(Ok(1)).then_apply(use_tokio).join(), Ok(2));
+            assert_eq!(shared.clone().then_apply(use_tokio).join(), Ok(2));
+        };
+        run_stages();
+        os::in_fork(run_stages);
     });
 }
 

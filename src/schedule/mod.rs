@@ -5,6 +5,7 @@ mod scheduler;
 mod start_time;
 mod times;
 
+use std::any::TypeId;
 use std::convert::Infallible;
 use std::future::Future;
 use std::sync::Arc;
@@ -26,6 +27,12 @@ use crate::sync::Mutex;
 use crate::task::{Error, Site, Task};
 
 impl JobBuilder<'_> {
+    /// Each run wraps the user's closure, whose type an adaptive pool needs in order to tell jobs apart.
+    fn of_closure<F: 'static>(mut self) -> Self {
+        self.spec.options.closure = Some(TypeId::of::<F>());
+        self
+    }
+
     /// Sets the timer for the first run, and starts the stage that waits for each run and gives the schedule's result.
     fn start_schedule<T, U, F>(
         self,
@@ -67,7 +74,7 @@ submitters! {
     /// ```
     fn schedule<D, F, T>(job, delay: D, f: F) -> Task<T>
     where [D: Into<Delay>, F: FnOnce() -> T + Send + 'static, T: Send + 'static] {
-        let f = Mutex::new(Some(f));
+        let (job, f) = (job.of_closure::<F>(), Mutex::new(Some(f)));
         let action = Arc::new(move || {
             let f = f.lock().take().expect("a one-off job is queued once");
             Ok(f())
@@ -116,6 +123,7 @@ submitters! {
             Ok(due) => due,
             Err(error) => return completed(Err(error)),
         };
+        let job = job.of_closure::<F>();
         let (pool, site, f) = (job.pool.shared().arc(), job.spec.site, Mutex::new(f));
         let action = Arc::new(move || f.lock()().map_err(Error::failed));
         job.start_schedule(due, plan.outlives_shutdown, true, action, move |scheduler| repeat(scheduler, plan, due, pool, site))
