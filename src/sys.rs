@@ -14,17 +14,20 @@
 
 use std::ops::Range;
 
-/// Has `before` called on any thread that is about to fork, and `in_child` in the child.
+type ForkHandler = Option<extern "C" fn()>;
+
+/// Has `before` called on any thread that is about to fork, and then one of the others on each side.
 ///
 /// `in_child` must not wait for another thread, since the child has none.
-pub(crate) fn at_fork(before: Option<extern "C" fn()>, in_child: Option<extern "C" fn()>) {
+pub(crate) fn at_fork(before: ForkHandler, in_parent: ForkHandler, in_child: ForkHandler) {
     #[cfg(unix)]
     // SAFETY: it registers safe functions.
     unsafe {
-        libc::pthread_atfork(before.map(|call| call as _), None, in_child.map(|call| call as _));
+        let [before, in_parent, in_child] = [before, in_parent, in_child].map(|handler| handler.map(|call| call as _));
+        libc::pthread_atfork(before, in_parent, in_child);
     }
     #[cfg(not(unix))]
-    let _ = (before, in_child);
+    let _ = (before, in_parent, in_child);
 }
 
 /// Has `handler` called by the thread that ends the process, while the other threads still run.

@@ -8,6 +8,8 @@ mod cores;
 #[cfg(not(corepool_loom))]
 mod exit;
 #[cfg(not(corepool_loom))]
+mod fork_gate;
+#[cfg(not(corepool_loom))]
 mod guard;
 #[cfg(corepool_loom)]
 pub mod model;

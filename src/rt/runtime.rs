@@ -10,6 +10,7 @@ use tokio::runtime::{Builder, EnterGuard, Handle};
 
 use super::Tenant;
 use super::attributes::Attributes;
+use super::fork_gate::Permit;
 use super::guard::Guard;
 use super::thread::let_tokio_spawn;
 use crate::sync::{Generation, Mutex, global};
@@ -59,14 +60,21 @@ impl Host {
         }
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(1).thread_name("corepool-async").enable_all();
-        // Its blocking threads are started by whichever job needs one.
-        builder.on_thread_start(|| {
+        let starting = Arc::new(Mutex::new(None));
+        let started = starting.clone();
+        builder.on_thread_start(move || {
+            drop(started.lock().take());
+            // Its blocking threads are started by whichever job needs one.
             let process = Attributes::of_process();
             if Attributes::of_this_thread() != process {
                 process.apply();
             }
         });
-        let runtime = let_tokio_spawn(move || builder.build())?.map_err(|error| error.to_string())?;
+        let build = move || {
+            *starting.lock() = Some(Permit::acquire());
+            builder.build()
+        };
+        let runtime = let_tokio_spawn(build)?.map_err(|error| error.to_string())?;
         let handle = runtime.handle().clone();
         mem::forget(runtime);
         Ok(fallback.insert(Self::of(handle, false)).clone())
@@ -168,6 +176,6 @@ pub(super) fn watch_forks() {
     if !IS_WATCHING.swap(true, Ordering::Relaxed) {
         // Its first call registers a fork handler, which another fork handler must not do.
         Generation::current();
-        sys::at_fork(Some(note_runtime), None);
+        sys::at_fork(Some(note_runtime), None, None);
     }
 }

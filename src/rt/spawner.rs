@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 
 use super::attributes::{self, Attributes};
+use super::fork_gate;
 use crate::sync::{Mutex, global};
 
 global! {
@@ -32,7 +33,7 @@ impl Spawner {
             attributes::block_signals();
             received.into_iter().for_each(|request| request());
         };
-        thread::Builder::new().name("corepool-spawner".into()).spawn(serve).ok()?;
+        fork_gate::spawn(thread::Builder::new().name("corepool-spawner".into()), serve).ok()?;
         Some(Self { requests, is_exact })
     }
 }

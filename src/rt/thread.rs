@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::{PoisonError, RwLock};
 use std::thread::Builder;
 
-use super::spawner;
+use super::{fork_gate, spawner};
 use crate::sync::global;
 use crate::unwind;
 
@@ -49,7 +49,7 @@ pub(crate) fn spawn_thread(
     };
     spawner::run(move || {
         let _starting = STARTING.read().unwrap_or_else(PoisonError::into_inner);
-        builder.spawn(body).map(drop).map_err(|error| error.to_string())
+        fork_gate::spawn(builder, body).map(drop).map_err(|error| error.to_string())
     })
 }
 
@@ -64,7 +64,7 @@ pub(super) fn let_tokio_spawn<T: Send + 'static>(call: impl FnOnce() -> T + Send
 
 #[cfg(target_os = "linux")]
 fn start_and_end_a_thread() -> std::io::Result<()> {
-    if let Ok(id) = Builder::new().spawn(nix::unistd::gettid)?.join() {
+    if let Ok(id) = fork_gate::spawn(Builder::new(), nix::unistd::gettid)?.join() {
         // A thread counts against the limits for a moment after its join, until the kernel forgets its id.
         while nix::sched::sched_getaffinity(id).is_ok() {
             std::thread::sleep(std::time::Duration::from_micros(1));
@@ -75,5 +75,5 @@ fn start_and_end_a_thread() -> std::io::Result<()> {
 
 #[cfg(not(target_os = "linux"))]
 fn start_and_end_a_thread() -> std::io::Result<()> {
-    Builder::new().spawn(|| ()).map(|thread| drop(thread.join()))
+    fork_gate::spawn(Builder::new(), || ()).map(|thread| drop(thread.join()))
 }

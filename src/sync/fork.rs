@@ -29,7 +29,7 @@ impl Generation {
         // A `Once` would hang a child that was forked in the middle of it. Counting a fork twice is harmless.
         static IS_COUNTING: AtomicBool = AtomicBool::new(false);
         if !IS_COUNTING.load(Ordering::Acquire) {
-            sys::at_fork(None, Some(count_fork));
+            sys::at_fork(None, None, Some(count_fork));
             IS_COUNTING.store(true, Ordering::Release);
         }
         Self(FORKS.load(Ordering::Relaxed))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use corepool::{Error, Pool, Queue, StageExt};
 use tokio::runtime::{Handle, Runtime};
@@ -106,5 +107,18 @@ fn a_fork_in_the_middle_of_any_call_leaves_a_child_that_works() {
         }
         is_over.store(true, Ordering::Relaxed);
         callers.into_iter().for_each(Background::finish);
+    });
+}
+
+#[test]
+fn a_fork_while_workers_start_and_retire_leaves_a_child_that_can_start_threads() {
+    in_child(|| {
+        let pool = Pool::builder("brief").core(0).max(8).keep_alive(Duration::from_nanos(1)).build().unwrap();
+        let own = pool.clone();
+        let submitter = background(move || while own.supply_async(|| ()).join().is_ok() {});
+        stats_when(&pool, |stats| stats.completed > 0);
+        (0..500).for_each(|_| in_fork(|| assert_eq!(pool.supply_async(|| 7).join(), Ok(7))));
+        pool.shutdown();
+        submitter.finish();
     });
 }
