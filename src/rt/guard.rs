@@ -19,7 +19,7 @@ use tokio::runtime::Handle;
 use super::progress::{Counter, Progress, STALL_LIMIT};
 use super::thread::{is_own_thread, let_tokio_spawn};
 use super::{JobCounts, Tenant, Unfinished};
-use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
+use crate::sync::{AtomicBool, AtomicU64, Generation, Mutex, Ordering};
 use crate::unwind;
 
 /// How long a task sleeps before it looks at the pools. It is the most that it adds to a runtime's drop.
@@ -29,6 +29,7 @@ pub(super) const POLL: Duration = Duration::from_micros(500);
 
 pub(super) struct Guard {
     runtime: Handle,
+    process: Generation,
     /// The runtime first submitted from inside a job, which probably owns it and will drop it.
     belongs_to_job: bool,
     /// A submission has been counted since the last look at the pools began.
@@ -69,6 +70,7 @@ impl Guard {
         let state = State { phase, submissions: 0, blocking_thread: Weak::new(), pools: HashMap::new(), prune_at: 0 };
         Arc::new(Self {
             runtime,
+            process: Generation::current(),
             belongs_to_job: is_own_thread(),
             is_noted: AtomicBool::new(false),
             is_on_test_clock: AtomicBool::new(can_be_dropped && is_test_clock()),
@@ -76,6 +78,11 @@ impl Guard {
             releases: AtomicU64::new(0),
             state: Mutex::new(state),
         })
+    }
+
+    #[inline]
+    pub(super) fn is_inherited(&self) -> bool {
+        self.process.is_inherited()
     }
 
     pub(super) fn add_pool(&self, pool: Weak<dyn Tenant>) {
@@ -96,6 +103,9 @@ impl Guard {
 
     #[cold]
     fn note_submission(self: &Arc<Self>) {
+        if self.is_inherited() {
+            return;
+        }
         let mut state = self.state.lock();
         state.submissions += 1;
         if matches!(state.phase, Phase::Refused(at) if at.elapsed() < TURN) {

@@ -172,6 +172,10 @@ impl Host {
 
     pub(crate) fn id(&self) -> RuntimeId {}
 
+    pub(crate) fn is_inherited(&self) -> bool {
+        false
+    }
+
     pub(crate) fn add_tenant(&self, _pool: Weak<dyn Tenant>) {}
 
     pub(crate) fn job_submitted(&self) {}

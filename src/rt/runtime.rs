@@ -47,7 +47,7 @@ pub(crate) struct Host {
 impl Host {
     /// The calling thread's runtime, or the fallback if it has none that works.
     pub(crate) fn current() -> Result<Arc<Self>, String> {
-        let current = Handle::try_current().ok().filter(|handle| !is_inherited(handle));
+        let current = Handle::try_current().ok().filter(|handle| !is_left_in_parent(handle));
         watch_thread_end();
         current.map_or_else(Self::fallback, |handle| Ok(Self::of(handle, true)))
     }
@@ -101,6 +101,12 @@ impl Host {
     #[inline]
     pub(crate) fn id(&self) -> RuntimeId {
         self.handle.id()
+    }
+
+    /// Whether it belongs to a process that this one was forked from.
+    #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.guard.is_inherited()
     }
 
     /// Call before this runtime's first job enters `pool`.
@@ -163,7 +169,7 @@ fn watch_thread_end() {
 }
 
 /// Whether this runtime's threads were left behind in the parent process.
-fn is_inherited(runtime: &Handle) -> bool {
+fn is_left_in_parent(runtime: &Handle) -> bool {
     FORKED_IN.get().is_some_and(|(id, process)| id == runtime.id() && process.is_inherited())
 }
 

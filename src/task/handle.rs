@@ -44,7 +44,7 @@ impl<T> Task<T> {
 
     /// Whether awaiting would return at once.
     pub fn is_finished(&self) -> bool {
-        self.job().is_none_or(|job| job.state().is_resolved())
+        self.job().is_none_or(|job| job.state().is_resolved() || job.is_left_in_parent())
     }
 
     /// Ends the task at once with [`Error::Cancelled`], unless it has already ended.
@@ -125,6 +125,10 @@ impl<T: 'static> Sealed<T> for Task<T> {
     fn poll_stage(&mut self, poller: &mut Poller<'_>) -> Poll<Result<T, Error>> {
         let job = self.job().expect("a `Task` was polled after it gave its result");
         let mut state = job.state();
+        if !state.is_resolved() && job.is_left_in_parent() {
+            std::mem::forget(self.job.take());
+            return Poll::Ready(Err(Error::ShutDown));
+        }
         if !state.is_resolved() && poller.interest == Interest::Any && poller.retry != Retry::Requested {
             let may_retry = poller.retry == Retry::Allowed;
             match look::wait(state.due(), job.submitted(), poller.waker, may_retry, || job.state().is_resolved()) {
@@ -162,6 +166,7 @@ impl<T: 'static> Future for Task<T> {
 impl<T> Drop for Task<T> {
     #[inline]
     fn drop(&mut self) {
+        std::mem::forget(self.job.take_if(|job| job.is_left_in_parent()));
         if let Some(job) = &self.job {
             if job.state().cancels_on_drop() {
                 cancel_all(job);

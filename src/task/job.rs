@@ -69,6 +69,13 @@ impl Job {
         &self.header.origin
     }
 
+    /// Whether a pool had yet to end this job when the process was forked. Then it never ends here, and
+    /// its locks may be held for ever.
+    #[inline]
+    pub(super) fn is_left_in_parent(&self) -> bool {
+        self.origin().is_inherited() && self.origin().link.is_some() && !self.state().is_resolved()
+    }
+
     #[inline]
     pub(crate) fn submitted(&self) -> Nanos {
         self.header.submitted
@@ -270,7 +277,7 @@ impl Job {
     /// its waiter hears. Returns its closure in that case.
     fn abort(self: &Arc<Self>, why: Abort) -> Option<Withdrawn> {
         let state = self.state();
-        if state.is_resolved() {
+        if state.is_resolved() || self.is_left_in_parent() {
             return None;
         }
         let withdrawn = state.place().and_then(|_| {
@@ -318,7 +325,7 @@ fn abort_tree(job: &JobRef, why: Abort, drop_work: fn(&Origin, Option<UnrunWork>
     let mut inputs = Vec::new();
     let mut next = 0;
     while let Some(job) = jobs.get(next) {
-        if !job.state().is_resolved() {
+        if !job.state().is_resolved() && !job.is_left_in_parent() {
             job.body.extras().inputs(&mut inputs);
             jobs.extend(inputs.drain(..));
         }

@@ -81,16 +81,12 @@ pub(crate) struct Origin {
 impl Origin {
     /// This thread's runtime, and no pool.
     pub(crate) fn without_pool() -> Arc<Self> {
-        /// The process and the runtime that an origin was made in. A forked child cannot use its parent's.
-        type Key = (u32, Option<RuntimeId>);
-        global! {
-            static PROCESS_ID: u32 = std::process::id();
-        }
         per_thread! {
-            static LATEST: RefCell<Option<(Key, Arc<Origin>)>> = RefCell::new(None);
+            static LATEST: RefCell<Option<(Option<RuntimeId>, Arc<Origin>)>> = RefCell::new(None);
         }
-        let key = (*PROCESS_ID, rt::current_runtime());
-        if let Ok(Some((_, origin))) = LATEST.try_with(|latest| latest.borrow().clone().filter(|(of, _)| *of == key)) {
+        let key = rt::current_runtime();
+        let is_current = |(of, origin): &(_, Arc<Self>)| *of == key && !origin.is_inherited();
+        if let Ok(Some((_, origin))) = LATEST.try_with(|latest| latest.borrow().clone().filter(is_current)) {
             return origin;
         }
         rt::prepare_process();
@@ -107,8 +103,14 @@ impl Origin {
         }
     }
 
+    /// Whether it was made in a process that this one was forked from.
+    #[inline]
+    pub(super) fn is_inherited(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.is_inherited())
+    }
+
     pub(crate) fn owner(&self) -> Option<Arc<dyn Owner>> {
-        self.link.as_ref()?.pool.upgrade()
+        self.link.as_ref().filter(|_| !self.is_inherited())?.pool.upgrade()
     }
 
     pub(crate) fn pool_name(&self) -> Option<&str> {

@@ -94,6 +94,12 @@ fn a_stuck_job_is_given_up_and_reported_although_it_holds_standard_error() {
 }
 
 #[test]
+fn a_stuck_stage_is_given_up_and_reported() {
+    let main = || drop(named_pool(1).supply_async(job).then_apply(|()| thread::sleep(HOUR)));
+    assert_ended(as_program(main), 1, "corepool: exiting with 1 unfinished callback\n", 1);
+}
+
+#[test]
 fn a_stuck_job_under_tokio_main_is_waited_for_only_once() {
     #[tokio::main]
     async fn main() {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use corepool::{Error, Pool, Queue, StageExt};
+use corepool::{Error, Pool, Queue, StageExt, Task};
 use tokio::runtime::{Handle, Runtime};
 
 use crate::os::in_fork;
@@ -120,5 +120,30 @@ fn a_fork_while_workers_start_and_retire_leaves_a_child_that_can_start_threads()
         (0..500).for_each(|_| in_fork(|| assert_eq!(pool.supply_async(|| 7).join(), Ok(7))));
         pool.shutdown();
         submitter.finish();
+    });
+}
+
+#[test]
+fn inherited_tasks_end_in_the_child_and_go_on_in_the_parent() {
+    in_child(|| {
+        let (pool, gate) = (fixed_pool(1, Queue::unbounded()), Gate::new());
+        let finished = pool.supply_async(|| 7);
+        let mut tasks = vec![
+            pool.supply_async(gate.job(7)),
+            pool.supply_async(|| 7),
+            pool.supply_async(|| 7).cancel_on_drop(),
+            pool.supply_async(|| 6).then_apply(|n| n + 1),
+            pool.supply_async(|| 7).or_timeout(HOUR).into_task(),
+        ];
+        gate.wait_for(1);
+        let uses: [fn(Task<i32>) -> Result<i32, Error>; 3] =
+            [Task::join, |task| task.or_timeout(HOUR).join(), |task| task.then_apply(|n| n).join()];
+        for wait in uses {
+            in_fork(|| tasks.drain(..).for_each(|task| assert_eq!(wait(task), Err(Error::ShutDown))));
+        }
+        in_fork(|| assert!(tasks.drain(..).all(|task| task.is_finished() && !task.cancel())));
+        in_fork(|| assert_eq!(finished.then_apply(|n| n + 1).join(), Ok(8)));
+        gate.open();
+        tasks.into_iter().for_each(|task| assert_eq!(task.join(), Ok(7)));
     });
 }

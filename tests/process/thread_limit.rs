@@ -2,7 +2,7 @@
 
 use std::{panic, process};
 
-use corepool::{Error, Pool, RejectReason, all_of};
+use corepool::{Error, Pool, RejectReason, StageExt, all_of};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::os::{allow_threads, refuse_threads};
@@ -34,7 +34,7 @@ fn jobs_finish_on_the_workers_that_exist_from_any_runtime() {
         let (pool, guarded) = (growing_pool(), runtime());
         let gate = guarded.block_on(async { occupy(&pool, 2) });
         refuse_threads();
-        let submit = || (0..50).map(|n| pool.supply_async(move || n)).collect::<Vec<_>>();
+        let submit = || (0..50).map(|n| pool.supply_async(move || n).then_apply(|n| n)).collect::<Vec<_>>();
         let unguarded = runtime();
         let tasks = [submit(), guarded.block_on(async { submit() }), unguarded.block_on(async { submit() })];
         stats_when(&pool, |stats| stats.threads_refused > 1);
