@@ -51,6 +51,8 @@ mod executor;
 mod http;
 mod id;
 mod log_limit;
+#[cfg(corepool_loom)]
+pub mod model;
 pub mod observe;
 mod policy;
 mod pool;
@@ -76,8 +78,6 @@ pub use pool::{
     Rejection, RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, Usage,
 };
 pub use registry::{Registry, RegistryError};
-#[cfg(corepool_loom)]
-pub use rt::model;
 pub use schedule::{Delay, Repeat};
 pub use task::{
     ErasedValue, Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled,

@@ -12,7 +12,7 @@ mod fork_gate;
 #[cfg(not(corepool_loom))]
 mod guard;
 #[cfg(corepool_loom)]
-pub mod model;
+pub(crate) mod model;
 #[cfg(not(corepool_loom))]
 mod progress;
 #[cfg(not(corepool_loom))]

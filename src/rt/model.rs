@@ -5,7 +5,6 @@
 //! and wait only through this crate.
 
 use std::cell::Cell;
-use std::future::Future;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -43,11 +42,6 @@ pub fn spawn(body: impl FnOnce() + Send + 'static) {
     threads::spawn(body);
 }
 
-/// Blocks the calling thread on `future`. Unlike `join`, it never runs a job.
-pub fn block_on<F: Future>(future: F) -> F::Output {
-    crate::task::block_on(NEVER, future).expect("there is no deadline")
-}
-
 /// The time since this execution began.
 pub fn now() -> Duration {
     Duration::from_nanos(clock::now())
@@ -83,12 +77,6 @@ pub(super) fn max_stage_threads() -> usize {
 /// How many timers are set.
 pub fn pending_timers() -> usize {
     timer::pending()
-}
-
-/// Makes `pool` believe that its jobs are tiny and frequent, so that it spins, puts off wake-ups
-/// and batches results.
-pub fn assume_tiny_jobs(pool: &crate::Pool) {
-    pool.assume_tiny_jobs();
 }
 
 pub(crate) fn spawn_worker(
