@@ -148,7 +148,7 @@ impl Driver {
     /// Runs this stage, and then its successors for as long as they belong to the same pool and runtime.
     fn run_if_queued(self: &Arc<Self>) {
         let Some(_hold) = self.state.lock().queued.take() else { return };
-        let _runtime = self.origin.host.as_ref().map(|host| host.enter());
+        let _runtime = self.origin.runtime.as_ref().map(|runtime| runtime.enter());
         let mut successor = self.run();
         while let Some(driver) = successor {
             if *driver.origin != *self.origin {

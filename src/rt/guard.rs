@@ -18,7 +18,7 @@ use tokio::runtime::Handle;
 
 use super::progress::{Counter, Progress, STALL_LIMIT};
 use super::thread::{is_own_thread, let_tokio_spawn};
-use super::{JobCounts, Tenant, Unfinished};
+use super::{JobCounts, JobSource, Unfinished};
 use crate::sync::{AtomicBool, AtomicU64, Generation, Mutex, Ordering};
 use crate::unwind;
 
@@ -46,7 +46,7 @@ struct State {
     submissions: u64,
     /// Upgrades for as long as the blocking thread that ran the last task exists.
     blocking_thread: Weak<()>,
-    pools: HashMap<usize, Weak<dyn Tenant>>,
+    pools: HashMap<usize, Weak<dyn JobSource>>,
     prune_at: usize,
 }
 
@@ -85,7 +85,7 @@ impl Guard {
         self.process.is_inherited()
     }
 
-    pub(super) fn add_pool(&self, pool: Weak<dyn Tenant>) {
+    pub(super) fn add_pool(&self, pool: Weak<dyn JobSource>) {
         let mut state = self.state.lock();
         if state.pools.len() >= state.prune_at {
             state.pools.retain(|_, pool| pool.strong_count() > 0);
@@ -170,11 +170,11 @@ impl Guard {
         state.submissions
     }
 
-    fn pools(&self) -> Vec<Arc<dyn Tenant>> {
+    fn pools(&self) -> Vec<Arc<dyn JobSource>> {
         self.state.lock().pools.values().filter_map(Weak::upgrade).collect()
     }
 
-    pub(super) fn busy_pools(&self) -> Vec<Arc<dyn Tenant>> {
+    pub(super) fn busy_pools(&self) -> Vec<Arc<dyn JobSource>> {
         let mut pools = self.pools();
         pools.retain(|pool| pool.jobs_of(self.runtime.id()) != Unfinished::None);
         pools

@@ -30,17 +30,17 @@ pub(crate) mod timer;
 mod usage;
 
 pub(crate) use callbacks::{Callbacks, ExpectedDrops};
-pub(crate) use source::{JobCounts, Tenant, Unfinished};
+pub(crate) use source::{JobCounts, JobSource, Unfinished};
 pub(crate) use usage::{OsThread, ThreadUsage, thread_usage, time_waited_for_cores};
 
 #[cfg(corepool_loom)]
 pub(crate) use model::{
-    Host, RuntimeId, cores, current_runtime, has_stack_for_job, prepare_process, spawn_thread, spawn_worker,
+    RuntimeId, SubmitterRuntime, cores, current_runtime, has_stack_for_job, prepare_process, spawn_thread, spawn_worker,
 };
 #[cfg(not(corepool_loom))]
 pub(crate) use {
     cores::cores,
-    runtime::{Host, RuntimeId, current_runtime},
+    runtime::{RuntimeId, SubmitterRuntime, current_runtime},
     stack::has_stack_for_job,
     startup::{prepare_process, spawn_worker},
     thread::spawn_thread,

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{Tenant, timer};
+use super::{JobSource, timer};
 use crate::clock::{self, NEVER};
 use crate::sync::{Parker, threads};
 
@@ -115,9 +115,11 @@ pub(crate) fn has_stack_for_job(_job_size: usize) -> bool {
     true
 }
 
-pub(crate) type RuntimeId = ();
+/// A model has one runtime.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct RuntimeId;
 
-std::thread_local!(static HOST: Arc<Host> = Arc::new(Host));
+std::thread_local!(static RUNTIME: Arc<SubmitterRuntime> = Arc::new(SubmitterRuntime));
 
 crate::sync::per_thread! {
     static IS_ASYNC: Cell<bool> = Cell::new(false);
@@ -129,7 +131,7 @@ pub fn enter_runtime() {
 }
 
 pub(crate) fn current_runtime() -> Option<RuntimeId> {
-    IS_ASYNC.with(Cell::get).then_some(())
+    IS_ASYNC.with(Cell::get).then_some(RuntimeId)
 }
 
 /// Keeps a thread inside the runtime, as tokio's `EnterGuard` does.
@@ -143,28 +145,30 @@ impl Drop for Entered {
     }
 }
 
-pub(crate) struct Host;
+pub(crate) struct SubmitterRuntime;
 
-impl Host {
+impl SubmitterRuntime {
     pub(crate) fn current() -> Result<Arc<Self>, String> {
         Self::fallback()
     }
 
     pub(crate) fn fallback() -> Result<Arc<Self>, String> {
-        Ok(HOST.with(Arc::clone))
+        Ok(RUNTIME.with(Arc::clone))
     }
 
     pub(crate) fn enter(&self) -> Entered {
         Entered { was_async: IS_ASYNC.with(|flag| flag.replace(true)) }
     }
 
-    pub(crate) fn id(&self) -> RuntimeId {}
+    pub(crate) fn id(&self) -> RuntimeId {
+        RuntimeId
+    }
 
     pub(crate) fn is_inherited(&self) -> bool {
         false
     }
 
-    pub(crate) fn add_tenant(&self, _pool: Weak<dyn Tenant>) {}
+    pub(crate) fn add_source(&self, _pool: Weak<dyn JobSource>) {}
 
     pub(crate) fn job_submitted(&self) {}
 

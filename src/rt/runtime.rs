@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use tokio::runtime::{Builder, EnterGuard, Handle};
 
-use super::Tenant;
+use super::JobSource;
 use super::attributes::Attributes;
 use super::fork_gate::Permit;
 use super::guard::Guard;
@@ -19,12 +19,12 @@ use crate::sys;
 pub(crate) use tokio::runtime::Id as RuntimeId;
 
 global! {
-    static RUNTIMES: Mutex<HashMap<RuntimeId, Weak<Host>>> = Mutex::new(HashMap::new());
+    static RUNTIMES: Mutex<HashMap<RuntimeId, Weak<SubmitterRuntime>>> = Mutex::new(HashMap::new());
 }
 
 global! {
     /// Serves the jobs that were submitted outside any runtime. It lives as long as the process.
-    static FALLBACK: Mutex<Option<Arc<Host>>> = Mutex::new(None);
+    static FALLBACK: Mutex<Option<Arc<SubmitterRuntime>>> = Mutex::new(None);
 }
 
 thread_local! {
@@ -39,12 +39,12 @@ pub(crate) fn current_runtime() -> Option<RuntimeId> {
 }
 
 /// A runtime that jobs are submitted from. There is one for each, shared by all pools.
-pub(crate) struct Host {
+pub(crate) struct SubmitterRuntime {
     handle: Handle,
     guard: Arc<Guard>,
 }
 
-impl Host {
+impl SubmitterRuntime {
     /// The calling thread's runtime, or the fallback if it has none that works.
     pub(crate) fn current() -> Result<Arc<Self>, String> {
         let current = Handle::try_current().ok().filter(|handle| !is_left_in_parent(handle));
@@ -110,7 +110,7 @@ impl Host {
     }
 
     /// Call before this runtime's first job enters `pool`.
-    pub(crate) fn add_tenant(&self, pool: Weak<dyn Tenant>) {
+    pub(crate) fn add_source(&self, pool: Weak<dyn JobSource>) {
         self.guard.add_pool(pool);
     }
 

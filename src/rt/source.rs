@@ -6,7 +6,7 @@
 use super::RuntimeId;
 
 /// A pool, as seen by whoever waits for its jobs.
-pub(crate) trait Tenant: Send + Sync {
+pub(crate) trait JobSource: Send + Sync {
     fn name(&self) -> &str;
 
     /// How far the jobs that `runtime` submitted have got. A pool that was stopped has none to wait for.

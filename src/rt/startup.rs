@@ -1,6 +1,6 @@
 //! Starts the crate's own threads before workers can use up those that the OS allows.
 
-use super::runtime::{self, Host};
+use super::runtime::{self, SubmitterRuntime};
 use super::{exit, spawner, thread, timer};
 
 /// Call when a pool is built. That usually happens on an ordinary thread, whoever submits to it later.
@@ -19,6 +19,6 @@ pub(crate) fn spawn_worker(
     timer::ensure_thread();
     thread::spawn_thread(name, stack_size, body)?;
     // It comes after the first worker, which matters more. Whoever needs it tries again.
-    let _ = Host::fallback();
+    let _ = SubmitterRuntime::fallback();
     Ok(())
 }

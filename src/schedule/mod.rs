@@ -22,7 +22,7 @@ use crate::clock;
 use crate::combinators::{chain, completed};
 use crate::log_limit::LogLimit;
 use crate::pool::{JobBuilder, Pool, Shared, submitters};
-use crate::rt::Host;
+use crate::rt::SubmitterRuntime;
 use crate::sync::Mutex;
 use crate::task::{Error, Site, Task};
 
@@ -50,7 +50,7 @@ impl JobBuilder<'_> {
         let (pool, spec) = (self.pool.shared().arc(), self.spec.clone());
         let schedule = ScheduleSpec { pool, spec, action, outlives_shutdown, repeats };
         // The stage outlives the caller's runtime, and must not hold up its drop.
-        let origin = self.pool.shared().origin_on(Host::fallback().ok());
+        let origin = self.pool.shared().origin_on(SubmitterRuntime::fallback().ok());
         let task = chain::start(origin, self.spec.options, Span::none(), self.spec.site, |chain| {
             body(Scheduler::new(schedule, &chain, due))
         });

@@ -15,7 +15,7 @@ use super::start_time::StartTime;
 use crate::clock::{self, NEVER, Nanos};
 use crate::combinators::chain::Chain;
 use crate::pool::{Booking, JobSpec, Shared};
-use crate::rt::Host;
+use crate::rt::SubmitterRuntime;
 use crate::rt::timer::{self, Key};
 use crate::sync::Mutex;
 use crate::task::{Abort, Error, Fallible, JobInfo, Role, Sealed, Task, abort_all, in_span};
@@ -48,7 +48,7 @@ struct Inner<T> {
 struct State<T> {
     phase: Phase<T>,
     /// The runtime that scheduled it, until that has shut down.
-    host: Option<Arc<Host>>,
+    runtime: Option<Arc<SubmitterRuntime>>,
     due: StartTime,
     timer_at: Nanos,
     /// Taken when the schedule ends, so that the schedule's stage is what drops the user's closure.
@@ -78,7 +78,7 @@ impl<T: Send + 'static> Scheduler<T> {
         let (phase, action) = (Phase::Idle, Some(action));
         let state = Mutex::new(State {
             phase,
-            host: pool.origin().host.clone(),
+            runtime: pool.origin().runtime.clone(),
             due,
             timer_at: NEVER,
             action,
@@ -191,14 +191,14 @@ impl<T: Send + 'static> Inner<T> {
             return self.set_timer(state);
         }
         state.phase = Phase::Idle;
-        let host = state.host.take();
+        let runtime = state.runtime.take();
         drop(state);
-        let host = host.filter(|host| host.is_alive());
-        self.state.lock().host.clone_from(&host);
-        let host = host.or_else(|| Host::fallback().ok());
+        let runtime = runtime.filter(|runtime| runtime.is_alive());
+        self.state.lock().runtime.clone_from(&runtime);
+        let runtime = runtime.or_else(|| SubmitterRuntime::fallback().ok());
         let inner = self.clone();
         let run = Fallible(move || inner.run());
-        let job = self.spec.clone().build(run, Role::Awaited, self.pool.origin_on(host));
+        let job = self.spec.clone().build(run, Role::Awaited, self.pool.origin_on(runtime));
         self.pool.force(&job);
         let run = Task::new(job);
         self.chain.link(&run);

@@ -5,7 +5,7 @@ use crate::clock;
 
 /// Runs a claimed job on this thread, unless it has been cancelled or is late, and ends its task.
 pub(crate) fn run_here(job: &JobRef) -> Option<Outcome> {
-    let _runtime = job.origin().host.as_ref().map(|host| host.enter());
+    let _runtime = job.origin().runtime.as_ref().map(|runtime| runtime.enter());
     if let Some(why) = job.veto(clock::now()) {
         job.fail(why.into_error());
         return None;

@@ -199,7 +199,9 @@ impl Job {
     pub(crate) fn finish(&self, is_error: bool) -> bool {
         let before = self.header.state.finish();
         let must_deliver = !before.is_resolved() && (before.wants_wake(is_error) || before.has_timer());
-        if must_deliver && self.origin().host.as_ref().is_some_and(|host| host.hold_guard_if(before.is_staged())) {
+        if must_deliver
+            && self.origin().runtime.as_ref().is_some_and(|runtime| runtime.hold_guard_if(before.is_staged()))
+        {
             self.header.state.mark_holding_guard();
         }
         must_deliver
@@ -210,7 +212,7 @@ impl Job {
         self.clear_timer();
         let woken = self.body.take_waker().map(|waker| unwind::contain("a waker", || waker.wake()));
         if self.state().holds_guard() {
-            self.origin().host.iter().for_each(|host| host.release_guard());
+            self.origin().runtime.iter().for_each(|runtime| runtime.release_guard());
         }
         woken.is_some()
     }

@@ -7,7 +7,7 @@ use super::job::UnrunWork;
 use super::{Abort, Error, JobRef, Site};
 use crate::clock::{NEVER, Nanos};
 use crate::log_limit::LogLimit;
-use crate::rt::{self, Callbacks, Host, RuntimeId};
+use crate::rt::{self, Callbacks, RuntimeId, SubmitterRuntime};
 use crate::sync::{AtomicBool, AtomicU64, Ordering, PerProcess, global, per_thread};
 use crate::unwind;
 
@@ -75,7 +75,7 @@ pub(crate) struct Origin {
     /// `None` for a promise, and for the stages that follow one.
     pub(crate) link: Option<Arc<PoolLink>>,
     /// `None` if there is no runtime and the OS refused the fallback its thread.
-    pub(crate) host: Option<Arc<Host>>,
+    pub(crate) runtime: Option<Arc<SubmitterRuntime>>,
 }
 
 impl Origin {
@@ -90,23 +90,24 @@ impl Origin {
             return origin;
         }
         rt::prepare_process();
-        let origin = Arc::new(Self { link: None, host: Host::current().ok() });
-        let _replaced = LATEST.try_with(|latest| latest.replace(origin.host.as_ref().map(|_| (key, origin.clone()))));
+        let origin = Arc::new(Self { link: None, runtime: SubmitterRuntime::current().ok() });
+        let _replaced =
+            LATEST.try_with(|latest| latest.replace(origin.runtime.as_ref().map(|_| (key, origin.clone()))));
         origin
     }
 
     /// This origin's pool, and this thread's runtime.
     pub(crate) fn in_current_runtime(self: &Arc<Self>) -> Arc<Self> {
-        match &Self::without_pool().host {
-            Some(host) if self.runs_on(host) => self.clone(),
-            host => Arc::new(Self { link: self.link.clone(), host: host.clone() }),
+        match &Self::without_pool().runtime {
+            Some(runtime) if self.runs_on(runtime) => self.clone(),
+            runtime => Arc::new(Self { link: self.link.clone(), runtime: runtime.clone() }),
         }
     }
 
     /// Whether it was made in a process that this one was forked from.
     #[inline]
     pub(super) fn is_inherited(&self) -> bool {
-        self.host.as_ref().is_some_and(|host| host.is_inherited())
+        self.runtime.as_ref().is_some_and(|runtime| runtime.is_inherited())
     }
 
     pub(crate) fn owner(&self) -> Option<Arc<dyn Owner>> {
@@ -140,29 +141,29 @@ impl Origin {
     }
 
     #[inline]
-    pub(crate) fn runs_on(&self, host: &Host) -> bool {
-        self.host.as_deref().is_some_and(|ours| std::ptr::eq(ours, host))
+    pub(crate) fn runs_on(&self, runtime: &SubmitterRuntime) -> bool {
+        self.runtime.as_deref().is_some_and(|ours| std::ptr::eq(ours, runtime))
     }
 
     /// Makes the runtime's drop wait, as it does for a job, while the guard lives.
     pub(crate) fn hold_runtime(&self) -> RuntimeHold {
-        if let Some(host) = &self.host {
-            host.hold_guard_if(true);
-            host.job_submitted();
+        if let Some(runtime) = &self.runtime {
+            runtime.hold_guard_if(true);
+            runtime.job_submitted();
         }
-        RuntimeHold(self.host.clone())
+        RuntimeHold(self.runtime.clone())
     }
 
     /// Destructors see the submitter's runtime, as the closure would have.
     pub(super) fn drop_here(&self, work: Option<UnrunWork>) {
-        drop_in_runtime(self.host.as_deref(), work);
+        drop_in_runtime(self.runtime.as_deref(), work);
     }
 
     /// Has a callback thread drop `work`. The runtime's drop waits for that.
     pub(crate) fn drop_in_background(&self, work: Option<UnrunWork>) {
         if work.is_some() {
-            let runtime = self.hold_runtime();
-            self.callbacks().run_drop(move || drop_in_runtime(runtime.host(), work));
+            let hold = self.hold_runtime();
+            self.callbacks().run_drop(move || drop_in_runtime(hold.runtime(), work));
         }
     }
 
@@ -184,29 +185,30 @@ impl Origin {
 /// Two origins are equal if they have the same pool and the same runtime.
 impl PartialEq for Origin {
     fn eq(&self, other: &Self) -> bool {
-        let addresses = |origin: &Self| (origin.link.as_ref().map(Arc::as_ptr), origin.host.as_ref().map(Arc::as_ptr));
+        let addresses =
+            |origin: &Self| (origin.link.as_ref().map(Arc::as_ptr), origin.runtime.as_ref().map(Arc::as_ptr));
         addresses(self) == addresses(other)
     }
 }
 
-fn drop_in_runtime(host: Option<&Host>, work: Option<UnrunWork>) {
+fn drop_in_runtime(runtime: Option<&SubmitterRuntime>, work: Option<UnrunWork>) {
     if let Some(work) = work {
-        let _runtime = host.map(Host::enter);
+        let _runtime = runtime.map(SubmitterRuntime::enter);
         unwind::dispose(work);
     }
 }
 
 /// The guard from [`Origin::hold_runtime`].
-pub(crate) struct RuntimeHold(Option<Arc<Host>>);
+pub(crate) struct RuntimeHold(Option<Arc<SubmitterRuntime>>);
 
 impl RuntimeHold {
-    fn host(&self) -> Option<&Host> {
+    fn runtime(&self) -> Option<&SubmitterRuntime> {
         self.0.as_deref()
     }
 }
 
 impl Drop for RuntimeHold {
     fn drop(&mut self) {
-        self.0.iter().for_each(|host| host.release_guard());
+        self.0.iter().for_each(|runtime| runtime.release_guard());
     }
 }

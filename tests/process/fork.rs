@@ -136,7 +136,7 @@ fn inherited_tasks_end_in_the_child_and_go_on_in_the_parent() {
             pool.supply_async(|| 7).or_timeout(HOUR).into_task(),
         ];
         gate.wait_for(1);
-        let uses: [fn(Task<i32>) -> Result<i32, Error>; 3] =
+        let uses: [fn(Task<i32>) -> _; 3] =
             [Task::join, |task| task.or_timeout(HOUR).join(), |task| task.then_apply(|n| n).join()];
         for wait in uses {
             in_fork(|| tasks.drain(..).for_each(|task| assert_eq!(wait(task), Err(Error::ShutDown))));

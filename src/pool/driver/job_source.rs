@@ -2,10 +2,10 @@
 
 use super::{Shared, worker};
 use crate::pool::lifecycle::RunState;
-use crate::rt::{JobCounts, RuntimeId, Tenant, Unfinished};
+use crate::rt::{JobCounts, JobSource, RuntimeId, Unfinished};
 use crate::task::JobRef;
 
-impl Tenant for Shared {
+impl JobSource for Shared {
     fn name(&self) -> &str {
         self.name()
     }
@@ -14,7 +14,7 @@ impl Tenant for Shared {
         if self.run_state() >= RunState::Stop {
             return Unfinished::None;
         }
-        let is_its = |job: &JobRef| job.origin().host.as_ref().is_some_and(|host| host.id() == runtime);
+        let is_its = |job: &JobRef| job.origin().runtime.as_ref().is_some_and(|own| own.id() == runtime);
         // The jobs that have started come first, and have no place in the queue.
         let is_queued =
             self.update(|pool| pool.jobs().find(|job| is_its(job)).map(|job| job.state().place().is_some()));

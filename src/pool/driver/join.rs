@@ -40,7 +40,7 @@ impl Shared {
             Loan::RunAsWorker(Assignment { job, max_wait, is_shed }) => {
                 take_own_timer(&job);
                 let ending = {
-                    let _runtime = job.origin().host.as_ref().map(|host| host.enter());
+                    let _runtime = job.origin().runtime.as_ref().map(|runtime| runtime.enter());
                     task::with_inline_job(&job, || self.run(&job, max_wait, is_shed, &mut clock::now()))
                 };
                 let recording = self.recorder.record(&job, ending);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Shared;
-use crate::rt::{self, Host, RuntimeId};
+use crate::rt::{self, RuntimeId, SubmitterRuntime};
 use crate::sync::per_thread;
 use crate::task::Origin;
 
@@ -32,23 +32,23 @@ impl Shared {
 
     #[cold]
     fn cache_origin(&self, runtime: Option<RuntimeId>) -> Arc<Origin> {
-        let origin = self.origin_on(Host::current().ok());
+        let origin = self.origin_on(SubmitterRuntime::current().ok());
         // Dropping an origin can drop a runtime's hooks, so not while the cache is borrowed.
         let _evicted = ORIGINS.try_with(|cache| {
             let (cached_runtime, origins) = &mut *cache.borrow_mut();
             let is_stale = *cached_runtime != runtime || origins.len() == CACHED_ORIGINS;
             let evicted = is_stale.then(|| std::mem::take(origins));
             *cached_runtime = runtime;
-            origins.extend(origin.host.is_some().then(|| origin.clone()));
+            origins.extend(origin.runtime.is_some().then(|| origin.clone()));
             evicted
         });
         origin
     }
 
-    pub(crate) fn origin_on(&self, host: Option<Arc<Host>>) -> Arc<Origin> {
-        if let Some(host) = &host {
-            host.add_tenant(self.me.clone());
+    pub(crate) fn origin_on(&self, runtime: Option<Arc<SubmitterRuntime>>) -> Arc<Origin> {
+        if let Some(runtime) = &runtime {
+            runtime.add_source(self.me.clone());
         }
-        Arc::new(Origin { link: Some(self.link.clone()), host })
+        Arc::new(Origin { link: Some(self.link.clone()), runtime })
     }
 }

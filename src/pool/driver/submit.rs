@@ -91,10 +91,10 @@ impl Shared {
     #[inline]
     pub(super) fn enter_fast(&self, job: &JobRef) -> bool {
         // These are read before a worker can have the job, since afterwards its cache line may be on another core.
-        let (deadline, Some(host)) = (job.deadline(), &job.origin().host) else { return false };
+        let (deadline, Some(runtime)) = (job.deadline(), &job.origin().runtime) else { return false };
         let is_in = job.options().key.is_none() && self.state.try_fast_path(job.clone());
         if is_in {
-            host.job_submitted();
+            runtime.job_submitted();
             if deadline != NEVER {
                 job.limit(deadline);
             }
@@ -124,7 +124,7 @@ impl Shared {
     /// Does what is left once the pool has decided about a job. Gives false if the caller must wait for room.
     pub(super) fn follow(&self, job: &JobRef, verdict: Verdict) -> Result<bool, Error> {
         match verdict {
-            Verdict::Taken => job.origin().host.iter().for_each(|host| host.job_submitted()),
+            Verdict::Taken => job.origin().runtime.iter().for_each(|runtime| runtime.job_submitted()),
             Verdict::Refused(error) => return Err(error),
             Verdict::NoRoom => return Ok(false),
             Verdict::RunOnCaller => self.run_on_caller(job),

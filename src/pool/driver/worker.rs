@@ -69,12 +69,12 @@ impl Worker<'_> {
     /// Works inside one runtime for as long as jobs keep coming from it. Entering it for each job
     /// would write to a reference count that all its threads share.
     fn serve_runtime(&mut self, first: Assignment) -> Step {
-        let host = first.job.origin().host.clone().expect("a job with no runtime is refused");
-        let _runtime = host.enter();
+        let runtime = first.job.origin().runtime.clone().expect("a job with no runtime is refused");
+        let _runtime = runtime.enter();
         let mut step = Step::Run(first);
         loop {
             step = match step {
-                Step::Run(assignment) if assignment.job.origin().runs_on(&host) => self.run_job(assignment),
+                Step::Run(assignment) if assignment.job.origin().runs_on(&runtime) => self.run_job(assignment),
                 Step::Run(_) | Step::Park { .. } | Step::Exit => return step,
                 brief => self.wait(brief),
             };

@@ -1,6 +1,6 @@
 //! User code that a pool calls. A hook's panic is logged, and the pool goes on.
 
-use crate::rt::Host;
+use crate::rt::SubmitterRuntime;
 use crate::task::{JobInfo, JobRef, Outcome};
 use crate::unwind;
 
@@ -49,8 +49,8 @@ impl Hooks {
 /// Between jobs a worker is inside its private runtime, which nobody drives. A hook gets one that works.
 fn call(what: &'static str, hook: Option<&Hook>) {
     if let Some(hook) = hook {
-        let host = Host::fallback().ok();
-        let _runtime = host.as_ref().map(|host| host.enter());
+        let runtime = SubmitterRuntime::fallback().ok();
+        let _runtime = runtime.as_ref().map(|runtime| runtime.enter());
         unwind::contain(what, hook);
     }
 }

@@ -56,7 +56,7 @@ impl Locked<'_> {
         if entry == Entry::Reserved {
             self.pool.admission.release();
         }
-        if job.origin().host.is_none() {
+        if job.origin().runtime.is_none() {
             let reason = RejectReason::NoThread("the OS refused a thread for the job's runtime".into());
             return Verdict::Refused(self.refuse(job, self.rejection(reason)));
         }
