@@ -13,6 +13,9 @@ use crate::probe;
 /// The smallest step of the model's clock.
 pub const INSTANT: Duration = Duration::from_nanos(1);
 
+/// How soon a stall check makes up for a worker that has blocked.
+pub const TWO_TICKS: Duration = Duration::from_micros(800);
+
 const MOST_STEPS: usize = 10_000;
 
 thread_local!(static EXECUTIONS: Cell<u64> = const { Cell::new(0) });
@@ -50,6 +53,12 @@ pub fn set_up<T>(steps: impl FnOnce() -> T) -> T {
 /// Returns when every other thread is asleep or has ended.
 pub fn settle() {
     model::sleep(INSTANT);
+}
+
+/// Also gives the time that `steps` took on the model's clock.
+pub fn timed<T>(steps: impl FnOnce() -> T) -> (T, Duration) {
+    let start = model::now();
+    (steps(), model::now() - start)
 }
 
 /// The pool would catch a failed assertion in a job or a hook, and unwinding through loom's threads

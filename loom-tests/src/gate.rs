@@ -3,7 +3,7 @@
 use std::future::{Future, poll_fn};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use corepool::model;
 use loom::sync::Mutex;
@@ -81,4 +81,19 @@ impl<T> Racer<T> {
 /// Polls with a waker that does nothing.
 pub fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
     Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// Polls a pending future with a waker that blocks until the gate is opened.
+pub fn block_in_waker<F: Future + Unpin>(future: &mut F) -> Gate {
+    struct Blocking(Gate);
+    impl Wake for Blocking {
+        fn wake(self: Arc<Self>) {
+            self.0.pass();
+        }
+    }
+
+    let gate = Gate::closed();
+    let waker = Waker::from(Arc::new(Blocking(gate.clone())));
+    assert!(Pin::new(future).poll(&mut Context::from_waker(&waker)).is_pending());
+    gate
 }

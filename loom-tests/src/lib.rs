@@ -15,7 +15,7 @@ mod gate;
 mod pools;
 mod probe;
 
-pub use explore::{INSTANT, check, set_up, settle};
-pub use gate::{Gate, Racer, poll_once, race};
+pub use explore::{INSTANT, TWO_TICKS, check, set_up, settle, timed};
+pub use gate::{Gate, Racer, block_in_waker, poll_once, race};
 pub use pools::{builder, finish, occupy, pool, prestart};
 pub use probe::{Job, Probe, Value, supply, supply_with};

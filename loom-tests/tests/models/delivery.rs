@@ -1,83 +1,68 @@
-//! A batch of results, and the courier that is woken to deliver it.
+//! Results that are held back, and sent as a batch.
 
 use std::time::Duration;
 
-use corepool::{Error, Pool, Queue, model};
+use corepool::{Pool, Queue, model};
 use support::*;
 
-const TWO_TICKS: Duration = Duration::from_micros(800);
-
-struct Batch {
-    pool: Pool,
-    /// Opening it ends both jobs, and four more after them.
-    start: Gate,
-    /// It has been polled, with a waker that does nothing.
-    courier: Job,
-    /// A thread that is asleep on the second job.
-    passenger: Racer<Result<(), Error>>,
+/// The worker will hold this job's result, and go on to a job that blocks at `next`.
+fn occupy_before_a_backlog(pool: &Pool, next: &Gate) -> (Gate, Job) {
+    let occupant = occupy(pool);
+    set_up(|| {
+        supply_with(pool.job(), next.blocker());
+        (0..4).for_each(|_| drop(supply(pool)));
+        model::assume_tiny_jobs(pool);
+    });
+    occupant
 }
 
-fn batch() -> Batch {
+#[test]
+fn a_result_held_by_a_worker_that_blocks_arrives_within_two_ticks() {
+    check(3, || {
+        let (pool, second_gate) = (pool(1, Queue::unbounded()), Gate::closed());
+        let (first_gate, first) = occupy_before_a_backlog(&pool, &second_gate);
+        first_gate.open();
+        let (result, waited) = timed(|| first.wait());
+        assert!(result.is_ok() && waited <= TWO_TICKS, "{result:?} after {waited:?}");
+        set_up(|| second_gate.open());
+        assert_eq!(finish(&pool).completed, 6);
+    });
+}
+
+/// Opening the gate ends both jobs. A waiter that is asleep on the second is woken in a batch, after the first's.
+fn about_to_send_a_batch() -> (Pool, Gate, [Job; 2]) {
     let pool = pool(1, Queue::unbounded());
-    let (start, mut courier) = occupy(&pool);
-    let passenger = set_up(|| {
-        assert!(poll_once(&mut courier.task).is_pending());
+    let (start, first) = occupy(&pool);
+    let second = set_up(|| {
         let second = supply(&pool);
-        // Enough of a backlog to hold the first result, and too little to hold both.
+        // This backlog is long enough to hold the first result, and too short to hold both.
         (0..4).for_each(|_| drop(supply(&pool)));
         model::assume_tiny_jobs(&pool);
-        race(&(), move |()| second.wait())
+        second
     });
-    Batch { pool, start, courier, passenger }
+    (pool, start, [first, second])
 }
 
 #[test]
-fn a_courier_that_is_polled_delivers_the_batch_without_the_watch() {
+fn a_batch_wakes_each_of_its_waiters_at_once() {
     check(3, || {
-        let Batch { pool, start, courier, passenger } = batch();
-        let courier = set_up(|| race(&(), move |()| courier.wait()));
-        let began = model::now();
+        let (pool, start, [mut first, second]) = about_to_send_a_batch();
+        assert!(poll_once(&mut first.task).is_pending());
         start.open();
-        assert_eq!([courier.join(), passenger.join()], [Ok(()), Ok(())]);
-        assert_eq!(model::now(), began);
+        assert_eq!(timed(|| second.wait()), (Ok(()), Duration::ZERO));
         finish(&pool);
     });
 }
 
 #[test]
-fn a_courier_that_takes_its_result_early_strands_nobody() {
+fn a_batch_whose_first_waker_blocks_arrives_within_two_ticks() {
     check(3, || {
-        let Batch { pool, start, courier, passenger } = batch();
-        let began = model::now();
+        let (pool, start, [mut first, second]) = about_to_send_a_batch();
+        let waker = block_in_waker(&mut first.task);
         start.open();
-        assert_eq!([courier.wait(), passenger.join()], [Ok(()), Ok(())]);
-        assert!(model::now() - began <= TWO_TICKS);
-        finish(&pool);
-    });
-}
-
-#[test]
-fn a_courier_that_is_dropped_strands_nobody() {
-    check(3, || {
-        let Batch { pool, start, courier, passenger } = batch();
-        let began = model::now();
-        start.open();
-        drop(courier);
-        assert_eq!(passenger.join(), Ok(()));
-        assert!(model::now() - began <= TWO_TICKS);
-        finish(&pool);
-    });
-}
-
-#[test]
-fn a_courier_that_is_never_polled_is_overtaken_by_the_watch() {
-    check(3, || {
-        let Batch { pool, start, courier: _courier, passenger } = batch();
-        let began = model::now();
-        start.open();
-        assert_eq!(passenger.join(), Ok(()));
-        let waited = model::now() - began;
-        assert!(!waited.is_zero() && waited <= TWO_TICKS, "{waited:?}");
+        let (result, waited) = timed(|| second.wait());
+        assert!(result.is_ok() && waited <= TWO_TICKS, "{result:?} after {waited:?}");
+        set_up(|| waker.open());
         finish(&pool);
     });
 }
@@ -85,9 +70,38 @@ fn a_courier_that_is_never_polled_is_overtaken_by_the_watch() {
 #[test]
 fn a_batch_is_delivered_although_its_pool_has_gone() {
     check(3, || {
-        let Batch { pool, start, courier: _courier, passenger } = batch();
+        let (pool, start, [mut first, second]) = about_to_send_a_batch();
+        assert!(poll_once(&mut first.task).is_pending());
         start.open();
         drop(pool);
-        assert_eq!(passenger.join(), Ok(()));
+        assert_eq!(second.wait(), Ok(()));
+    });
+}
+
+#[test]
+fn a_result_behind_a_ticket_whose_waker_blocks_arrives_within_two_ticks() {
+    check(3, || {
+        let pool = pool(1, Queue::handoff());
+        let (gate, busy) = occupy(&pool);
+        let mut submit = Box::pin(pool.submit(|| {}));
+        let waker = block_in_waker(&mut submit);
+        gate.open();
+        let (result, waited) = timed(|| busy.wait());
+        assert!(result.is_ok() && waited <= TWO_TICKS, "{result:?} after {waited:?}");
+        set_up(|| (waker.open(), drop(submit)));
+        finish(&pool);
+    });
+}
+
+#[test]
+fn a_pool_with_no_timer_thread_holds_no_result_back() {
+    check(3, || {
+        model::refuse_timer_thread();
+        let (pool, second_gate) = (pool(1, Queue::unbounded()), Gate::closed());
+        let (first_gate, first) = occupy_before_a_backlog(&pool, &second_gate);
+        first_gate.open();
+        assert_eq!(timed(|| first.wait()), (Ok(()), Duration::ZERO));
+        set_up(|| second_gate.open());
+        finish(&pool);
     });
 }

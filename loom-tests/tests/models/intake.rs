@@ -1,6 +1,6 @@
-//! The fast lane's credit against everything that can make it untrue.
+//! The intake's credit against everything that can make it untrue.
 //!
-//! A pool with a busy worker and room in its queue has credit, so these submits take the fast lane
+//! A pool with a busy worker and room in its queue has credit, so these submits take the fast path
 //! unless the other thread gets there first.
 
 use std::time::Duration;

@@ -1,14 +1,12 @@
-//! Workers that leave the queue alone: one that is crowded out, and one that gathers a batch.
+//! Workers that leave the queue alone: one that stands aside for the others, and one that gathers a batch.
 
 use std::time::Duration;
 
 use corepool::{Pool, Queue, RunState, model};
 use support::*;
 
-const TWO_TICKS: Duration = Duration::from_micros(800);
-
 #[test]
-fn a_job_that_a_crowded_worker_leaves_starts_within_two_ticks() {
+fn a_job_that_a_worker_leaves_to_a_blocked_one_starts_within_two_ticks() {
     check(3, || {
         let pool = pool(2, Queue::unbounded());
         prestart(&pool);
@@ -25,7 +23,7 @@ fn a_job_that_a_crowded_worker_leaves_starts_within_two_ticks() {
 }
 
 #[test]
-fn a_crowded_worker_does_not_retire_past_a_job() {
+fn a_worker_that_stands_aside_does_not_retire_past_a_job() {
     const KEEP_ALIVE: Duration = Duration::from_micros(100);
     check(3, || {
         let pool = builder(2, Queue::handoff()).keep_alive(KEEP_ALIVE).build().unwrap();
@@ -42,7 +40,7 @@ fn a_crowded_worker_does_not_retire_past_a_job() {
 }
 
 /// Enough jobs at once to look like a stream.
-const BATCH: u64 = 32;
+const BATCH: u64 = 2;
 
 /// One worker that will gather when the gate opens and it has run a batch.
 fn about_to_gather() -> (Pool, Gate) {

@@ -1,4 +1,4 @@
-//! Waiting for room: `submit`'s tickets, and the jobs that `CallerRuns` puts in line.
+//! Waiting for room: `submit`'s tickets, and the jobs that `CallerRuns` keeps waiting.
 
 use std::time::Duration;
 
@@ -97,7 +97,7 @@ fn caller_runs_in_async_code_leaves_the_job_to_a_worker() {
 }
 
 #[test]
-fn the_caller_runs_line_drains_at_shutdown_with_no_new_thread() {
+fn jobs_that_wait_for_room_run_after_shutdown_with_no_new_thread() {
     check(3, || {
         let pool = caller_runs_pool();
         let (gate, _busy) = occupy(&pool);
@@ -111,7 +111,7 @@ fn the_caller_runs_line_drains_at_shutdown_with_no_new_thread() {
 }
 
 #[test]
-fn a_job_in_line_runs_on_its_joiner_or_a_worker_but_not_both() {
+fn a_waiting_job_runs_on_its_joiner_or_a_worker_but_not_both() {
     check(4, || {
         let pool = caller_runs_pool();
         let (gate, _busy) = occupy(&pool);
@@ -123,7 +123,7 @@ fn a_job_in_line_runs_on_its_joiner_or_a_worker_but_not_both() {
 }
 
 #[test]
-fn cancelling_a_job_in_line_lets_the_next_one_in() {
+fn cancelling_a_waiting_job_lets_the_next_one_in() {
     check(3, || {
         let pool = caller_runs_pool();
         let (gate, _busy) = occupy(&pool);
@@ -131,6 +131,21 @@ fn cancelling_a_job_in_line_lets_the_next_one_in() {
         gate.open();
         first.task.cancel();
         assert_eq!(second.wait(), Ok(()));
+        finish(&pool);
+    });
+}
+
+#[test]
+fn a_worker_wakes_the_waiter_for_its_slot_before_it_starts_the_next_job() {
+    check(3, || {
+        let (pool, second_gate) = (pool(1, Queue::bounded(1)), Gate::closed());
+        let (first_gate, _first) = occupy(&pool);
+        set_up(|| supply_with(pool.job(), second_gate.blocker()));
+        first_gate.open();
+        let (job, waited) = timed(|| model::block_on(submit(&pool)));
+        assert_eq!(waited, Duration::ZERO);
+        set_up(|| second_gate.open());
+        assert_eq!(job.and_then(Job::wait), Ok(()));
         finish(&pool);
     });
 }
