@@ -16,4 +16,5 @@ mod shutdown;
 mod stage;
 mod standing_aside;
 mod wait_for_room;
+mod wakers;
 mod waking;

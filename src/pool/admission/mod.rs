@@ -94,10 +94,15 @@ impl Admission {
         Some(jobs)
     }
 
-    /// Whether a job that is queued with no worker for it is entitled to a new one.
+    /// Whether the runnable jobs are entitled to a new worker, if `lost` of the free ones will not come for them.
     #[inline]
-    pub(super) fn grows_for_queued_jobs(&self, workers: usize) -> bool {
-        (self.limits.is_eager || workers < self.limits.core.max(1)) && self.headroom(workers) > 0
+    pub(super) fn needs_worker(&self, pool: Occupancy, lost: usize) -> bool {
+        let unserved = pool.runnable.saturating_sub(pool.free.saturating_sub(lost));
+        // Such a job was let in only because a lost worker counted as free.
+        let overflows = || lost > 0 && unserved + pool.behind_key > self.limits.capacity;
+        unserved > 0
+            && self.headroom(pool.workers) > 0
+            && (self.limits.is_eager || pool.workers - lost < self.limits.core.max(1) || overflows())
     }
 
     pub(super) fn reserved(&self) -> usize {

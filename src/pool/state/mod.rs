@@ -226,13 +226,11 @@ impl Inner {
         if self.limits().is_adaptive { 0 } else { STUCK }
     }
 
-    /// Whether a job that came now would have to wait for a waker to return, although the pool could grow.
+    /// Whether the jobs that may start are entitled to a new worker, if `lost` free ones will not come for them.
     #[inline]
-    fn counts_on_a_waker(&self, jobs: usize) -> bool {
-        let delivering = self.workers.delivering();
-        delivering > self.workers.stuck()
-            && jobs + delivering > self.free()
-            && self.admission.grows_for_queued_jobs(self.workers.count())
+    fn needs_worker(&self, lost: usize) -> bool {
+        let runnable = if self.queue.is_adaptive() { self.queue.ready() } else { self.queue.runnable() };
+        self.admission.needs_worker(Occupancy { runnable, ..self.occupancy() }, lost)
     }
 }
 
@@ -290,16 +288,10 @@ impl Locked<'_> {
     #[inline]
     fn grow(&mut self) {
         let pool = &mut *self.pool;
-        loop {
-            pool.release();
-            let jobs = if pool.queue.is_adaptive() { pool.queue.ready() } else { pool.queue.runnable() };
-            if jobs <= pool.free().saturating_sub(pool.workers.stuck())
-                || !pool.admission.grows_for_queued_jobs(pool.workers.count())
-                || self.state.run_state() >= RunState::Stop
-            {
-                return;
-            }
+        pool.release();
+        while pool.needs_worker(pool.workers.stuck()) {
             self.actions.push(AfterUnlock::StartThread(pool.add_worker(None)));
+            pool.release();
         }
     }
 
@@ -331,7 +323,7 @@ impl Locked<'_> {
         let pool = &*self.pool;
         let delay = if pool.waking.needs_check(&pool.workers, pool.queue.ready()) {
             TICK
-        } else if pool.queue.ready() > 0 && pool.counts_on_a_waker(pool.queue.ready()) {
+        } else if pool.workers.delivering() > pool.workers.stuck() && pool.needs_worker(pool.workers.delivering()) {
             TICK.max(pool.stuck_after())
         } else {
             NEVER
@@ -363,8 +355,10 @@ impl Locked<'_> {
     fn grant_credit(&mut self) {
         let pool = &*self.pool;
         let (occupancy, Inner { admission, queue, waking, workers, .. }) = (pool.occupancy(), pool);
-        // On a pool of fixed size whose workers are all awake, each will look before it sleeps.
-        let are_all_awake = !workers.has_parked() && !queue.is_adaptive() && !pool.counts_on_a_waker(usize::MAX / 2);
+        // On a pool of fixed size whose workers are all awake, each will look before it sleeps. But one that
+        // is inside a waker may never look, and may have to be replaced.
+        let may_replace_one = workers.delivering() > 0 && admission.headroom(workers.count()) > 0;
+        let are_all_awake = !workers.has_parked() && !queue.is_adaptive() && !may_replace_one;
         let is_open = self.state.run_state() == RunState::Running
             && workers.count() > 0
             && queue.waiters() == 0

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{AfterUnlock, Inner, Locked, NewWorker};
+use super::{AfterUnlock, Inner, Locked, NewWorker, STUCK};
 use crate::clock::{NEVER, Nanos};
 use crate::pool::lifecycle::RunState;
 use crate::pool::scheduling::Tag;
@@ -252,8 +252,8 @@ impl Locked<'_> {
         // While a worker can be had for every job, this one stays responsive to timeouts. But a job that is
         // held back by its parent's own kind would only be waiting for the parent's place.
         let occupancy = pool.occupancy();
-        let can_be_had =
-            occupancy.free + if pool.queue.is_adaptive() { pool.admission.headroom(occupancy.workers) } else { 0 };
+        let free = occupancy.free.saturating_sub(pool.workers.delivering_for(STUCK, pool.now));
+        let can_be_had = free + if pool.queue.is_adaptive() { pool.admission.headroom(occupancy.workers) } else { 0 };
         let (tag, parent) = (Tag::of(&job), pool.workers.job_of(worker).map(Tag::of).unwrap_or_default());
         let waits_for_parent = tag.is_pending && tag.kind.is_some() && tag.kind == parent.kind;
         if place != Place::Waiting && occupancy.runnable <= can_be_had && (is_too_deep || !waits_for_parent) {

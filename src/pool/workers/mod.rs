@@ -132,6 +132,12 @@ impl Workers {
         self.delivering[Progress::Stuck as usize]
     }
 
+    /// Those that have been delivering for at least `time`, whether or not a stall check has seen them.
+    pub(super) fn delivering_for(&self, time: Nanos, now: Nanos) -> usize {
+        let delivering = self.table.iter().filter(|(_, worker)| worker.phase == Phase::Delivering);
+        delivering.take(self.delivering()).filter(|(_, worker)| worker.since + time <= now).count()
+    }
+
     #[inline]
     pub(super) fn has_parked(&self) -> bool {
         !self.parked.is_empty()
