@@ -15,6 +15,7 @@ use crate::sync::{Parker, threads};
 // Loom runs all of a model's threads on one OS thread, so they share these.
 std::thread_local! {
     static WORKER_REFUSALS: Cell<usize> = const { Cell::new(0) };
+    static CORES: Cell<usize> = const { Cell::new(0) };
     static TIMER_IS_REFUSED: Cell<bool> = const { Cell::new(false) };
     static STAGE_THREADS: Cell<usize> = const { Cell::new(0) };
 }
@@ -28,6 +29,7 @@ const REFUSAL: &str = "refused by the model";
 /// If a thread would sleep for ever.
 pub fn run(model: impl FnOnce()) {
     WORKER_REFUSALS.set(0);
+    CORES.set(2);
     TIMER_IS_REFUSED.set(false);
     STAGE_THREADS.set(0);
     threads::begin();
@@ -104,8 +106,13 @@ pub(crate) fn spawn_thread(
     Ok(())
 }
 
+/// Changes the number of cores, from two, for the pools that are made from now on.
+pub fn set_cores(cores: usize) {
+    CORES.set(cores);
+}
+
 pub(crate) fn cores() -> usize {
-    2
+    CORES.get()
 }
 
 pub(crate) fn prepare_process() {}

@@ -1,5 +1,6 @@
 //! One race per model, each named for the promise that it checks. Run them with `scripts/loom`.
 
+mod adaptive;
 mod admission;
 mod callbacks;
 mod cancel;

@@ -198,6 +198,15 @@ impl JobQueue {
         Some(place)
     }
 
+    /// Claims a job that will run inside another. `ended` must follow.
+    pub(super) fn claim_nested(&mut self, job: &JobRef, now: Nanos) {
+        if self.claim(job) == Some(Place::Waiting) {
+            self.start_directly(job, now);
+        }
+        // It has no worker of its own. If it counted as running, the ceiling would keep an idle worker from a job.
+        self.pending.ended(job, None, now);
+    }
+
     /// Claims a job that will never run. Returns false if someone else has it.
     pub(super) fn remove(&mut self, job: &JobRef, now: Nanos) -> bool {
         let place = self.claim(job);

@@ -263,9 +263,7 @@ impl Locked<'_> {
             return self.reject_joined(wanted, RejectReason::TooDeep);
         }
         let pool = &mut *self.pool;
-        if pool.queue.claim(&job) == Some(Place::Waiting) {
-            pool.queue.start_directly(&job, pool.now);
-        }
+        pool.queue.claim_nested(&job, pool.now);
         pool.nested.push(job.clone());
         Loan::RunAsWorker(Assignment { job, max_wait: pool.limits().max_wait, is_shed: false })
     }
