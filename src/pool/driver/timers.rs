@@ -79,12 +79,12 @@ impl Shared {
     }
 
     fn check_stalls(&self) {
-        let mut seen = Vec::new();
-        for (kind, threads) in self.state.stalled_threads(clock::now()) {
+        let (now, mut seen) = (clock::now(), Vec::new());
+        for (kind, threads) in self.state.stalled_threads(now) {
             let states: Vec<_> = threads.into_iter().filter_map(|thread| thread.is_computing()).collect();
             let computing = states.iter().filter(|is_computing| **is_computing).count();
             seen.push((kind, Activity { computing, asleep: states.len() - computing }));
         }
-        self.update(|pool| pool.check_stalls(&seen));
+        self.update(|pool| pool.check_stalls(&seen, now));
     }
 }

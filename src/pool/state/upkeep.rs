@@ -21,7 +21,10 @@ pub(crate) trait Booking: Send + Sync {
 
 impl Locked<'_> {
     /// The stall timer has fired. `seen` is what the running jobs of stalled kinds were found doing.
-    pub(in crate::pool) fn check_stalls(&mut self, seen: &[(KindId, Activity)]) {
+    ///
+    /// `now` must be a true reading. A stamp can lag behind the timer, and the check would then never be made.
+    pub(in crate::pool) fn check_stalls(&mut self, seen: &[(KindId, Activity)], now: Nanos) {
+        self.pool.now = self.pool.now.max(now);
         let now = self.pool.now;
         if self.pool.waking.is_check_due(now) {
             self.pool.queue.check(seen, now);
