@@ -16,8 +16,8 @@ use crate::{id, unwind};
 
 /// A queue has stalled when no callback has returned for this long.
 const STALL: Nanos = 200 * MICROSECOND;
-/// How long a thread looks for more work before it sleeps. It is about what waking it would cost.
-const SPIN: Nanos = 20 * MICROSECOND;
+/// How long a thread looks for more work before it sleeps. It covers the wait for a short job between two stages.
+const SPIN: Nanos = 50 * MICROSECOND;
 /// How long an idle thread stays.
 const KEEP_ALIVE: Nanos = 2_000 * MILLISECOND;
 /// How soon the OS is asked again for a thread that it refused.
