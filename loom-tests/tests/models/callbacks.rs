@@ -65,7 +65,7 @@ fn a_pool_terminates_only_after_the_closure_of_a_withdrawn_job_is_dropped() {
     struct OnDrop(corepool::Pool);
     impl Drop for OnDrop {
         fn drop(&mut self) {
-            assert!(!self.0.is_terminated());
+            assert_ne!(self.0.stats().state, RunState::Terminated);
         }
     }
     check(3, || {
