@@ -15,8 +15,6 @@ pub(super) struct CpuShare {
 }
 
 impl CpuShare {
-    /// How much of its weight a measurement keeps when the next one comes.
-    const DECAY: f64 = 15.0 / 16.0;
     /// How far one look at the running jobs moves the share.
     const JUMP: u64 = 4;
 
@@ -32,6 +30,10 @@ impl CpuShare {
     }
 
     pub(super) fn is_known(&self) -> bool {
+        self.is_measured() || !matches!(self.share, 0 | CORE)
+    }
+
+    pub(super) fn is_measured(&self) -> bool {
         self.computing + self.blocked > 0.0
     }
 
@@ -40,23 +42,20 @@ impl CpuShare {
         self.share >= CORE / 2
     }
 
-    /// Finished jobs spent these times.
-    pub(super) fn record(&mut self, computing: Nanos, blocked: Nanos) {
-        self.computing = self.computing * Self::DECAY + computing as f64;
-        self.blocked = self.blocked * Self::DECAY + blocked as f64;
-        if self.is_known() {
+    /// Finished jobs spent these times. About the last `span` such measurements count.
+    pub(super) fn record(&mut self, computing: Nanos, blocked: Nanos, span: u64) {
+        self.computing += computing as f64 - self.computing / span as f64;
+        self.blocked += blocked as f64 - self.blocked / span as f64;
+        if self.is_measured() {
             self.share = ((self.computing / (self.computing + self.blocked) * CORE as f64) as u64).max(1);
         }
     }
 
     /// No job has finished for a while, and all those that were looked at are computing, or all are asleep.
-    /// Returns whether the share moved.
+    /// That counts until the next measurement. Returns whether the share moved.
     pub(super) fn correct(&mut self, are_computing: bool) -> bool {
         let before = self.share;
         self.share = if are_computing { CORE.min(before * Self::JUMP) } else { before.div_ceil(Self::JUMP) };
-        let total = (self.computing + self.blocked).max(1.0);
-        self.computing = total * self.share as f64 / CORE as f64;
-        self.blocked = total - self.computing;
         self.share != before
     }
 }

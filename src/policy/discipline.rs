@@ -10,68 +10,84 @@ use crate::clock::Nanos;
 
 /// The trials of one overload let the queue grow by half, then by all, then by twice its length.
 const TRIALS: u32 = 3;
+/// A short queue runs empty now and then even under overload, but seldom this often between two misses.
+const EMPTY_QUEUES: u32 = 8;
 
-#[derive(Clone, Copy, Default)]
-pub(super) enum Discipline {
-    #[default]
-    OldestFirst,
-    NewestFirst {
-        /// The time that the job which missed its deadline had been given.
-        budget: Nanos,
-        next_trial: Nanos,
-        /// If starts come much closer together than this, the cause has gone and the trial need not wait.
-        gap: Nanos,
-        trials: u32,
-    },
+#[derive(Default)]
+pub(super) struct Discipline(Option<Overload>);
+
+struct Overload {
+    /// The time that the job which began it had been given.
+    budget: Nanos,
+    last_miss: Nanos,
+    empty_queues: u32,
+    trials: u32,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    /// If starts come much closer together than `gap`, the cause has gone and the trial need not wait.
+    NewestFirst { next_trial: Nanos, gap: Nanos },
     /// Oldest first. Under a real overload the queue now grows, which shows sooner than a missed deadline.
-    Trial { budget: Nanos, since: Nanos, longest: usize, trials: u32 },
+    Trial { since: Nanos, longest: usize },
+}
+
+impl Phase {
+    /// Trials take less than a quarter of the time, so most jobs are served at once.
+    fn newest_first(budget: Nanos, last_trial: Nanos, backlog: Backlog, now: Nanos) -> Self {
+        let gap = if backlog.drain_time() >= budget { backlog.gap } else { 0 };
+        Self::NewestFirst { next_trial: now + 2 * budget + 3 * last_trial, gap }
+    }
 }
 
 impl Discipline {
-    /// A job that had been given `budget` has missed its deadline.
+    /// A job that had been given `budget` has missed its deadline. The queue `is_too_long` if a new one would too.
     pub(super) fn missed(&mut self, budget: Nanos, is_too_long: bool, backlog: Backlog, now: Nanos) {
-        match *self {
-            Self::OldestFirst if is_too_long => self.begin_overload(budget, 0, 0, backlog, now),
-            Self::Trial { since, trials, .. } if is_too_long => {
-                self.begin_overload(budget, now - since, trials, backlog, now);
+        if let Some(overload) = &mut self.0 {
+            (overload.last_miss, overload.empty_queues) = (now, 0);
+            if let (Phase::Trial { since, .. }, true) = (overload.phase, is_too_long) {
+                overload.phase = Phase::newest_first(overload.budget, now - since, backlog, now);
             }
-            _ => {}
+        } else if is_too_long {
+            let phase = Phase::newest_first(budget, 0, backlog, now);
+            self.0 = Some(Overload { budget, last_miss: now, empty_queues: 0, trials: 0, phase });
         }
     }
 
-    /// Trials take less than a quarter of the time, so most jobs are served at once.
-    fn begin_overload(&mut self, budget: Nanos, last_trial: Nanos, trials: u32, backlog: Backlog, now: Nanos) {
-        let next_trial = now + 2 * budget + 3 * last_trial;
-        *self = Self::NewestFirst { budget, next_trial, gap: backlog.gap, trials };
+    /// A job has come to an empty queue.
+    #[inline]
+    pub(super) fn queue_was_empty(&mut self, now: Nanos) {
+        self.0.take_if(|overload| {
+            overload.empty_queues += 1;
+            overload.empty_queues >= EMPTY_QUEUES || now.saturating_sub(overload.last_miss) > 2 * overload.budget
+        });
     }
 
     /// If the newest job goes next, gives the wait after which the oldest goes after all: it has then
     /// outlived the jobs that are expiring, so its own deadline is later or it has none.
     #[inline]
-    pub(super) fn newest_first(&mut self, backlog: impl FnOnce() -> Backlog, now: Nanos) -> Option<Nanos> {
-        if matches!(self, Self::OldestFirst) {
-            return None;
-        }
-        let backlog = backlog();
-        match *self {
-            Self::NewestFirst { budget, next_trial, gap, trials }
-                if backlog.drain_time() < budget && (now >= next_trial || 3 * backlog.gap < 2 * gap) =>
+    pub(super) fn newest_first(&mut self, backlog: Backlog, now: Nanos) -> Option<Nanos> {
+        let overload = self.0.as_mut()?;
+        let budget = overload.budget;
+        match overload.phase {
+            Phase::NewestFirst { next_trial, gap }
+                if backlog.drain_time() < budget && (now >= next_trial || 2 * backlog.gap < gap) =>
             {
-                let longest = backlog.jobs + (backlog.jobs << (trials % TRIALS)) / 2 + backlog.jobs.isqrt();
-                *self = Self::Trial { budget, since: now, longest, trials: trials + 1 };
+                let growth = (backlog.jobs << (overload.trials % TRIALS)) / 2 + backlog.jobs.isqrt();
+                overload.phase = Phase::Trial { since: now, longest: backlog.jobs + growth };
+                overload.trials += 1;
             }
-            Self::Trial { budget, since, longest, trials } if backlog.jobs > longest => {
-                self.begin_overload(budget, now - since, trials, backlog, now);
+            Phase::Trial { since, longest } if backlog.jobs > longest => {
+                overload.phase = Phase::newest_first(budget, now - since, backlog, now);
             }
-            Self::Trial { budget, since, .. } if now - since > Nanos::from(TRIALS + 1) * budget => {
-                *self = Self::OldestFirst;
-            }
+            Phase::Trial { since, .. } if now - since > Nanos::from(TRIALS + 1) * budget => self.0 = None,
             _ => {}
         }
-        if let Self::NewestFirst { budget, .. } = *self { Some(budget + budget / 8) } else { None }
+        matches!(self.0.as_ref()?.phase, Phase::NewestFirst { .. }).then_some(budget + budget / 8)
     }
 
     pub(super) fn is_overloaded(&self) -> bool {
-        !matches!(self, Self::OldestFirst)
+        self.0.is_some()
     }
 }

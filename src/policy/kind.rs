@@ -4,9 +4,10 @@ use std::fmt;
 
 use super::cpu_share::{CORE, CpuShare};
 use super::discipline::Discipline;
-use super::service_limit::{Demand, ServiceLimit};
-use super::{Backlog, Job, MeanRun, Order, PriorityQueue};
-use crate::clock::{MICROSECOND, MILLISECOND, Nanos};
+use super::limit_search::Demand;
+use super::service_limit::ServiceLimit;
+use super::{Average, Backlog, Job, Order, PriorityQueue};
+use crate::clock::{MICROSECOND, MILLISECOND, NEVER, Nanos};
 
 /// The least time without a finished job after which the running ones are looked at.
 const FIRST_LOOK: Nanos = 250 * MICROSECOND;
@@ -59,6 +60,13 @@ pub(crate) struct Activity {
     pub(crate) asleep: usize,
 }
 
+/// What the whole pool has.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub(super) cores: usize,
+    pub(super) ceiling: usize,
+}
+
 pub(super) struct Kind<J> {
     pub(super) queue: PriorityQueue<J>,
     running: usize,
@@ -66,12 +74,15 @@ pub(super) struct Kind<J> {
     pub(super) service: Nanos,
     /// When a job last finished, or started with none running.
     last_progress: Nanos,
-    mean_run: MeanRun,
+    mean_run: Average,
+    /// The time between two finished jobs, while any is running.
+    gap: Average,
     cpu: CpuShare,
     discipline: Discipline,
     stall: Option<Stall>,
-    /// Since when its queue has not been empty.
-    queued_since: Nanos,
+    /// The time that the latest job was given.
+    budget: Nanos,
+    last_miss: Option<Nanos>,
     limit: ServiceLimit,
 }
 
@@ -80,6 +91,7 @@ pub(super) struct Kind<J> {
 struct Stall {
     next_look: Nanos,
     next_extra: Nanos,
+    last_extra: Option<Nanos>,
     /// The jobs that were allowed past the limits, and how many of them have yet to start.
     extras: usize,
     unused: usize,
@@ -93,11 +105,13 @@ impl<J: Job> Kind<J> {
             running: 0,
             service: 0,
             last_progress: now,
-            mean_run: MeanRun::default(),
+            mean_run: Average::default(),
+            gap: Average::default(),
             cpu: if initial_limit.is_some() { CpuShare::UNMEASURABLE } else { CpuShare::UNKNOWN },
             discipline: Discipline::default(),
             stall: None,
-            queued_since: now,
+            budget: NEVER,
+            last_miss: None,
             limit: ServiceLimit::new(initial_limit, now),
         }
     }
@@ -131,7 +145,7 @@ impl<J: Job> Kind<J> {
 
     /// The service's limit, unless it is only being tried.
     pub(super) fn confirmed_limit(&self) -> Option<usize> {
-        self.limit.get().filter(|_| self.limit.is_confirmed() || !self.cpu.is_known())
+        self.limit.confirmed()
     }
 
     #[inline]
@@ -153,22 +167,22 @@ impl<J: Job> Kind<J> {
         self.discipline.is_overloaded()
     }
 
+    #[inline]
     pub(super) fn backlog(&self) -> Backlog {
-        Backlog { jobs: self.queue.len(), gap: self.mean_run() / self.running.max(1) as u64 }
+        Backlog { jobs: self.queue.len(), gap: self.gap.get() }
     }
 
-    /// Whether its next job should not wait for the sake of others: it is at risk, or the kind has been
-    /// short of workers for `patience` run times.
-    pub(super) fn is_pressed(&mut self, patience: u64, now: Nanos) -> bool {
-        let mean_run = self.mean_run();
-        let is_at_risk = |job: &J| now.saturating_sub(job.submitted()) + 2 * mean_run >= job.budget() / 2;
-        now.saturating_sub(self.queued_since) > patience * mean_run || self.queue.peek().is_some_and(is_at_risk)
+    /// Whether it should not wait for the sake of others: its queue is `patience` run times long, or
+    /// its jobs are at risk of being late.
+    pub(super) fn is_pressed(&mut self, patience: u64) -> bool {
+        let (wait, mean_run) = (self.backlog().drain_time(), self.mean_run());
+        wait > patience * mean_run || self.queue.peek().is_some_and(|job| wait + 2 * mean_run > job.budget() / 8 * 7)
     }
 
     #[inline]
     pub(super) fn push(&mut self, job: J, now: Nanos) {
         if self.queue.len() == 0 {
-            (self.queued_since, self.discipline) = (now, Discipline::default());
+            self.discipline.queue_was_empty(now);
             if self.running == 0 {
                 self.wait_afresh(now);
             }
@@ -178,11 +192,15 @@ impl<J: Job> Kind<J> {
 
     #[inline]
     pub(super) fn pop(&mut self, now: Nanos) -> Option<J> {
-        let (jobs, mean_run, running) = (self.queue.len(), self.mean_run(), self.running);
-        let backlog = || Backlog { jobs, gap: mean_run / (running as u64 + 1) };
-        let Some(longest_wait) = self.discipline.newest_first(backlog, now) else { return self.queue.pop() };
+        let Some(longest_wait) = self.discipline.newest_first(self.backlog(), now) else { return self.queue.pop() };
         let is_patient = |job: &J| job.budget() > longest_wait && now.saturating_sub(job.submitted()) > longest_wait;
         if self.queue.peek().is_some_and(is_patient) { self.queue.pop() } else { self.queue.pop_newest() }
+    }
+
+    /// Averages cover at least a few rounds of the running jobs, which may finish in bunches or sorted by length.
+    #[inline]
+    fn span(&self) -> u64 {
+        Average::SPAN.max(4 * self.running as u64)
     }
 
     /// The cores already limit jobs that compute, and measuring would slow the tiny ones.
@@ -191,21 +209,34 @@ impl<J: Job> Kind<J> {
         !self.cpu.mostly_computes() || self.limit.get().is_some()
     }
 
-    #[inline]
-    fn demand(&self, ceiling: usize) -> Demand {
-        Demand { running: self.running, queued: self.queue.len(), ceiling }
+    fn demand(&self, bounds: Bounds, now: Nanos) -> Demand {
+        let (running, queued, budget) = (self.running, self.queue.len(), self.budget);
+        let is_failing = self.last_miss.is_some_and(|time| now.saturating_sub(time) < budget / 4);
+        let has_slack = self.backlog().drain_time() + self.mean_run() < budget / 3;
+        let fills_cores = self.load() >= bounds.cores as u64 * CORE;
+        Demand {
+            running,
+            queued,
+            ceiling: bounds.ceiling,
+            fills_cores,
+            mean_run: self.mean_run(),
+            budget,
+            is_failing,
+            has_slack,
+        }
     }
 
     #[inline]
-    pub(super) fn started(&mut self, ceiling: usize, now: Nanos) {
+    pub(super) fn started(&mut self, job: &J, bounds: Bounds, now: Nanos) {
         if self.measures_service() {
-            self.limit.changed(self.demand(ceiling), now);
+            self.budget = job.budget();
+            self.limit.started(self.demand(bounds, now), now);
         }
         if self.running == 0 {
             self.wait_afresh(now);
         }
-        if let Some(stall) = &mut self.stall {
-            stall.unused = stall.unused.saturating_sub(1);
+        if let Some(stall) = self.stall.as_mut().filter(|stall| stall.unused > 0) {
+            (stall.unused, stall.last_extra) = (stall.unused - 1, Some(now));
         }
         self.running += 1;
         self.service += self.mean_run().max(1);
@@ -213,29 +244,34 @@ impl<J: Job> Kind<J> {
 
     /// There is no `run_time` if the job ended without running.
     #[inline]
-    pub(super) fn ended(&mut self, run_time: Option<Nanos>, ceiling: usize, now: Nanos) {
+    pub(super) fn ended(&mut self, run_time: Option<Nanos>, bounds: Bounds, now: Nanos) {
         if let Some(run_time) = run_time {
-            if self.stall.take().is_some_and(|stall| stall.extras > 0) {
-                self.limit.raise_to(self.running, now);
+            // Overdue jobs that finish just as one more is let in were waiting for it.
+            let is_prompt = |stall: &Stall| stall.last_extra.is_some_and(|time| now < time + 8 * FIRST_LOOK);
+            if let Some(stall) = self.stall.take().filter(is_prompt).filter(|_| self.is_overdue(now)) {
+                self.limit.raise_to(self.running, stall.extras, now);
             }
             if self.measures_service() {
-                self.limit.finished(run_time, self.demand(ceiling), now);
+                self.limit.finished(run_time, self.demand(bounds, now), now);
             }
             self.mean_run.record(run_time);
+            self.gap.record_over(self.span(), now.saturating_sub(self.last_progress));
             self.last_progress = now;
         } else if self.measures_service() {
-            self.limit.changed(self.demand(ceiling), now);
+            self.limit.advance(self.demand(bounds, now), now);
         }
         self.running -= 1;
     }
 
     pub(super) fn missed(&mut self, budget: Nanos, now: Nanos) {
+        self.last_miss = Some(now);
         let backlog = self.backlog();
         self.discipline.missed(budget, backlog.drain_time() + self.mean_run() > budget, backlog, now);
     }
 
     pub(super) fn measured(&mut self, computing: Nanos, blocked: Nanos, now: Nanos) {
-        self.change_share(now, |cpu| cpu.record(computing, blocked));
+        let span = self.span();
+        self.change_share(now, |cpu| cpu.record(computing, blocked, span));
     }
 
     fn change_share<T>(&mut self, now: Nanos, change: impl FnOnce(&mut CpuShare) -> T) -> T {
@@ -248,9 +284,9 @@ impl<J: Job> Kind<J> {
     #[inline]
     fn stall(&self) -> Stall {
         self.stall.unwrap_or_else(|| {
-            let (next_look, next_extra) = (self.mean_run().max(FIRST_LOOK), STARVATION);
+            let (next_look, next_extra) = ((2 * self.mean_run()).clamp(FIRST_LOOK, STARVATION), STARVATION);
             let after = |delay| self.last_progress + delay;
-            Stall { next_look: after(next_look), next_extra: after(next_extra), extras: 0, unused: 0 }
+            Stall { next_look: after(next_look), next_extra: after(next_extra), last_extra: None, extras: 0, unused: 0 }
         })
     }
 
@@ -258,6 +294,10 @@ impl<J: Job> Kind<J> {
     #[inline]
     pub(super) fn wait_afresh(&mut self, now: Nanos) {
         (self.last_progress, self.stall) = (now, None);
+    }
+
+    fn is_overdue(&self, now: Nanos) -> bool {
+        now.saturating_sub(self.last_progress) > 2 * self.mean_run()
     }
 
     /// When `check` is due, while jobs are held back.
@@ -271,19 +311,22 @@ impl<J: Job> Kind<J> {
         self.running > 0 && now >= self.stall().next_look
     }
 
-    /// Draws conclusions from no job having finished. Give the `activity` if `wants_look`.
-    pub(super) fn check(&mut self, activity: Activity, cores: usize, now: Nanos) {
+    /// Draws conclusions from no job having finished. Give the `activity` if `wants_look`. The kind
+    /// `is_alone` if no other has jobs queued.
+    pub(super) fn check(&mut self, activity: Activity, cores: usize, is_alone: bool, now: Nanos) {
         let (mut stall, stalled_for) = (self.stall(), now.saturating_sub(self.last_progress));
         if now >= stall.next_look {
             let are_alike = (activity.computing == 0) != (activity.asleep == 0);
             let has_moved = are_alike && self.change_share(now, |cpu| cpu.correct(activity.asleep == 0));
-            stall.next_look = now + if has_moved { FIRST_LOOK } else { stalled_for.clamp(FIRST_LOOK, STARVATION) };
+            // The jobs that this lets in may compute later in their run, so the next look waits for that.
+            stall.next_look =
+                now + (if has_moved { self.mean_run() } else { stalled_for }).clamp(FIRST_LOOK, STARVATION);
         }
         if now >= stall.next_extra {
-            // One more is always allowed, for a short job behind long ones. A kind that is known to be slow
-            // gets no second until it is overdue. Later ones come more slowly but in growing numbers,
+            // One more is allowed for a short job behind long ones, but a kind that is known to be slow gets
+            // no second, and none at the cost of others, until it is overdue. Later ones come more slowly but in growing numbers,
             // which spares the memory of jobs that take a second, and still frees hundreds that spin.
-            if self.queue.len() > 0 && (stall.extras == 0 || stalled_for > 2 * self.mean_run()) {
+            if self.queue.len() > 0 && ((stall.extras == 0 && is_alone) || self.is_overdue(now)) {
                 stall.unused = 1 + stall.extras / 8;
                 stall.extras += stall.unused;
             }

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | [`Scheduler`] | On an adaptive pool, which kind of job may start one now |
 //! | `CpuShare` | How much of a core a kind's job takes |
-//! | `ServiceLimit` | How many callers the service behind a kind can use |
+//! | `ServiceLimit`, `LimitSearch` | How many callers the service behind a kind can use |
 //! | `Discipline` | Whether a kind's oldest or newest job goes first |
 //! | [`PriorityQueue`] | The order of jobs that have priorities |
 //! | [`Shedder`] | On every pool, which jobs are given up before their deadline |
@@ -16,6 +16,7 @@ mod cpu_share;
 mod discipline;
 mod job_list;
 mod kind;
+mod limit_search;
 mod priority;
 mod scheduler;
 mod service_limit;
@@ -70,27 +71,31 @@ impl Backlog {
     }
 }
 
-/// A moving average of run times, in which the latest few dozen count most.
+/// A moving average of times.
 #[derive(Clone, Copy, Debug, Default)]
-struct MeanRun {
+struct Average {
     mean: Nanos,
     samples: u64,
 }
 
-impl MeanRun {
+impl Average {
+    /// How many of the latest samples count most.
     const SPAN: u64 = 32;
 
     #[inline]
-    fn record(&mut self, run_time: Nanos) {
-        if self.samples < Self::SPAN {
-            self.samples += 1;
-            self.mean = (self.mean * (self.samples - 1) + run_time) / self.samples;
-        } else {
-            self.mean = (self.mean * (Self::SPAN - 1) + run_time) / Self::SPAN;
-        }
+    fn record(&mut self, time: Nanos) {
+        self.record_over(Self::SPAN, time);
     }
 
-    /// Zero until a job has finished.
+    #[inline]
+    fn record_over(&mut self, span: u64, time: Nanos) {
+        self.samples = span.min(self.samples + 1);
+        let total = self.mean.saturating_mul(self.samples - 1).saturating_add(time);
+        // A division by a constant is much the quicker, and tiny jobs pay for this.
+        self.mean = if self.samples == Self::SPAN { total / Self::SPAN } else { total / self.samples };
+    }
+
+    /// It is zero until there is a sample.
     #[inline]
     fn get(self) -> Nanos {
         self.mean

@@ -5,12 +5,12 @@
 //! the least run time goes first.
 
 use super::cpu_share::CORE;
-use super::kind::Kind;
+use super::kind::{Bounds, Kind};
 use super::{Activity, Backlog, Behavior, Constraint, Job, JobList, KindId, MEMORY, Order};
 use crate::clock::{NEVER, Nanos};
 
 /// A kind is long beside one whose jobs take less than this fraction of its own. The long kinds then leave
-/// the last worker free, until they have been short of workers for this many run times.
+/// the last worker free, until their queue is this many run times long.
 const LONG: u64 = 8;
 
 /// What the pool runs on.
@@ -143,23 +143,23 @@ impl<J: Job> Scheduler<J> {
         let job = self.kinds[id.0].pop(now)?;
         self.service = self.service.max(service);
         self.dequeued(id);
-        self.started(id, now);
+        self.started(id, &job, now);
         Some((id, job))
     }
 
     /// Counts a job that starts without having been queued.
     #[inline]
-    pub(crate) fn started(&mut self, id: KindId, now: Nanos) {
-        let ceiling = self.ceiling;
-        self.update(id, |kind| kind.started(ceiling, now));
+    pub(crate) fn started(&mut self, id: KindId, job: &J, now: Nanos) {
+        let bounds = self.bounds();
+        self.update(id, |kind| kind.started(job, bounds, now));
         self.running += 1;
     }
 
     /// A released job has ended. There is no `run_time` if it never ran.
     #[inline]
     pub(crate) fn ended(&mut self, id: KindId, run_time: Option<Nanos>, now: Nanos) {
-        let ceiling = self.ceiling;
-        self.update(id, |kind| kind.ended(run_time, ceiling, now));
+        let bounds = self.bounds();
+        self.update(id, |kind| kind.ended(run_time, bounds, now));
         self.running -= 1;
         let mean_run = self.kinds[id.0].mean_run();
         if run_time.is_some() && mean_run <= self.shortest_run(now) {
@@ -177,6 +177,11 @@ impl<J: Job> Scheduler<J> {
         if self.machine.has_cpu_clocks {
             self.update(id, |kind| kind.measured(computing, blocked, now));
         }
+    }
+
+    #[inline]
+    fn bounds(&self) -> Bounds {
+        Bounds { cores: self.machine.cores, ceiling: self.ceiling }
     }
 
     #[inline]
@@ -224,7 +229,7 @@ impl<J: Job> Scheduler<J> {
         let is_long = |kind: &Kind<J>| kind.mean_run() / LONG > self.shortest_run(now);
         is_long(&self.kinds[id.0])
             && self.kinds.iter().all(|kind| kind.running() == 0 || is_long(kind))
-            && !self.kinds[id.0].is_pressed(2 * LONG, now)
+            && !self.kinds[id.0].is_pressed(LONG)
     }
 
     /// When `check` is next due. Only jobs that are held back below the ceiling need it.
@@ -244,12 +249,12 @@ impl<J: Job> Scheduler<J> {
 
     /// Lets more jobs start where none has finished for a while.
     pub(crate) fn check(&mut self, seen: &[(KindId, Activity)], now: Nanos) {
-        let (cores, mut has_let_a_kind_in) = (self.machine.cores, false);
+        let (cores, is_alone, mut has_let_a_kind_in) = (self.machine.cores, self.waiting.len() == 1, false);
         for index in 0..self.kinds.len() {
             let activity = seen.iter().find(|(id, _)| id.0 == index).map(|(_, activity)| *activity);
             let kind = &self.kinds[index];
             if activity.is_some() || (kind.queue.len() > 0 && now >= kind.next_check()) {
-                self.update(KindId(index), |kind| kind.check(activity.unwrap_or_default(), cores, now));
+                self.update(KindId(index), |kind| kind.check(activity.unwrap_or_default(), cores, is_alone, now));
             }
             // Kinds that have nothing running get in one at a time, or a flood of names would all start at once.
             let kind = &mut self.kinds[index];

@@ -1,69 +1,55 @@
 //! How many callers the service behind a kind of job can use.
 //!
-//! There is no limit until there is a reason to look for one. Then the limit is moved up or down, and
-//! stays there if throughput says so. Only such an experiment tells a service that is slow because of
-//! its callers from one that has turned slow for everyone.
+//! There is no limit until there is a reason to search for one: jobs take much longer than they did, or
+//! a steady number of them run and nothing is known of late. A search starts from the most jobs that have
+//! run at once, so it holds back only growth, and it ends as soon as nothing shows that a limit is needed.
 
 use super::MEMORY;
-use super::window::{FEWEST_JOBS, Reading, Window};
+use super::limit_search::{Demand, Finding, LimitSearch};
+use super::window::{FEWEST_JOBS, Window};
 use crate::clock::Nanos;
 
-/// More callers are worth having while throughput rises by at least this fraction of their rise.
-const WORTHWHILE: f64 = 0.15;
-/// The first step of an experiment. It is squared after each success, up to `LARGEST_STEP`.
-const SMALLEST_STEP: f64 = 1.25;
-/// It is also how much longer than usual jobs must take to raise suspicion.
-const LARGEST_STEP: f64 = 2.0;
-/// How many windows pass at a settled limit before the next experiment.
-const REST: u32 = 3;
+/// Jobs that surely take this many times as long as usual are a reason to search.
+const SUSPICIOUS: f64 = 1.5;
 
 pub(super) struct ServiceLimit {
-    /// `None` while there is none.
-    search: Option<Search>,
+    /// `None` while there is no limit.
+    search: Option<LimitSearch>,
     window: Window,
-    /// With no limit: the usual run time, and when that was established.
-    usual: Option<(f64, Nanos)>,
+    /// The window opens once the running jobs have had time to fall in with the present limit.
+    is_settling: bool,
+    /// With no limit, the time that a job usually takes.
+    usual: f64,
+    /// The most jobs that ran at once when they last took their usual time.
+    healthy_peak: Option<usize>,
+    /// When the last search ended, or when the limit was last reached.
+    last_evidence: Option<Nanos>,
     /// Set where nothing else keeps jobs that compute in check, so that there must always be a limit.
     is_always_on: bool,
-}
-
-struct Search {
-    limit: usize,
-    /// During an experiment, the limit to go back to and what it gave.
-    base: Option<(usize, Reading)>,
-    step: f64,
-    goes_up: bool,
-    rest: u32,
-    /// Some experiment has shown callers that were of no use.
-    is_confirmed: bool,
-    /// The window opens once a job has run wholly under this limit.
-    is_settling: bool,
-    last_reached: Nanos,
-}
-
-/// The kind's jobs, before the event.
-#[derive(Clone, Copy)]
-pub(super) struct Demand {
-    pub(super) running: usize,
-    pub(super) queued: usize,
-    pub(super) ceiling: usize,
 }
 
 impl ServiceLimit {
     /// With an `initial` limit, there is never none.
     pub(super) fn new(initial: Option<usize>, now: Nanos) -> Self {
-        let search = initial.map(|limit| Search { step: LARGEST_STEP, ..Search::new(limit, now) });
-        Self { search, window: Window::starting(now), usual: None, is_always_on: initial.is_some() }
+        Self {
+            search: initial.map(LimitSearch::new),
+            window: Window::starting(now),
+            is_settling: false,
+            usual: f64::INFINITY,
+            healthy_peak: None,
+            last_evidence: None,
+            is_always_on: initial.is_some(),
+        }
     }
 
     #[inline]
     pub(super) fn get(&self) -> Option<usize> {
-        self.search.as_ref().map(|search| search.limit)
+        self.search.as_ref().map(LimitSearch::limit)
     }
 
-    /// Whether the limit is more than an experiment.
-    pub(super) fn is_confirmed(&self) -> bool {
-        self.search.as_ref().is_some_and(|search| search.is_confirmed)
+    /// The limit, unless it is only being tried.
+    pub(super) fn confirmed(&self) -> Option<usize> {
+        self.search.as_ref()?.confirmed().or(self.get().filter(|_| self.is_always_on))
     }
 
     /// Measures afresh, after events that were not reported.
@@ -71,124 +57,112 @@ impl ServiceLimit {
         self.window = Window::starting(now);
     }
 
-    /// Jobs finished only when this many ran at once.
-    pub(super) fn raise_to(&mut self, needed: usize, now: Nanos) {
-        if let Some(search) = self.search.as_mut().filter(|search| search.limit < needed) {
-            *search = Search { is_confirmed: search.is_confirmed, ..Search::new(needed, now) };
-            self.restart(now);
-        }
+    fn begin_search(&mut self, limit: usize, now: Nanos) {
+        (self.search, self.is_settling, self.last_evidence) = (Some(LimitSearch::new(limit)), true, Some(now));
+        self.restart(now);
     }
 
-    /// A job starts, or ends without having run.
-    pub(super) fn changed(&mut self, demand: Demand, now: Nanos) {
-        self.window.advance(demand.running, now);
-        match &self.search {
-            Some(search) if now.saturating_sub(search.last_reached) > MEMORY && demand.running < search.limit / 2 => {
-                self.lift(None, now);
-            }
-            Some(_) => {}
-            None => self.watch(demand, now),
-        }
-    }
-
-    pub(super) fn finished(&mut self, run_time: Nanos, demand: Demand, now: Nanos) {
-        self.window.advance(demand.running, now);
-        self.window.record(run_time);
-        let Some(search) = &mut self.search else { return self.watch(demand, now) };
-        if demand.running >= search.limit {
-            search.last_reached = now;
-        }
-        if search.is_settling {
-            if demand.running > search.limit {
-                self.restart(now);
-            } else if now.saturating_sub(run_time) >= self.window.start() {
-                search.is_settling = false;
-                self.restart(now);
-            }
-        } else if let Some(reading) = self.window.reading() {
-            if !search.conclude(reading, demand) {
-                self.lift(Some(reading), now);
-            }
-            self.restart(now);
-        }
-    }
-
-    fn lift(&mut self, reading: Option<Reading>, now: Nanos) {
+    fn end_search(&mut self, usual: f64, now: Nanos) {
         if !self.is_always_on {
-            self.search = None;
-            self.usual = reading.map(|reading| (reading.run_time(), now));
-            self.restart(now);
-        }
-    }
-
-    /// With no limit, looks for a reason to search: jobs take much longer than they did, or nothing is
-    /// known of late. The search starts from the most that have run at once, which holds back only growth.
-    fn watch(&mut self, demand: Demand, now: Nanos) {
-        let (window, reading) = (self.window, self.window.counted());
-        let is_suspect = match &mut self.usual {
-            None if window.finished() < FEWEST_JOBS => return,
-            None => true,
-            Some((usual, _)) if window.length() < 2.0 * *usual || window.occupancy() < FEWEST_JOBS * *usual => return,
-            Some((usual, since)) => {
-                *usual = usual.min((*usual * 7.0 + reading.run_time()) / 8.0);
-                reading.run_time() > LARGEST_STEP * *usual || now.saturating_sub(*since) > MEMORY
-            }
-        };
-        if is_suspect {
-            self.search = Some(Search::new(window.peak().max(demand.running + 1).min(demand.ceiling), now));
+            (self.search, self.usual, self.last_evidence) = (None, usual, Some(now));
         }
         self.restart(now);
     }
-}
 
-impl Search {
-    fn new(limit: usize, now: Nanos) -> Self {
-        let step = SMALLEST_STEP;
-        Self {
-            limit,
-            base: None,
-            step,
-            goes_up: true,
-            rest: 0,
-            is_confirmed: false,
-            is_settling: true,
-            last_reached: now,
+    /// Jobs finished only when this many ran at once, `extras` of which had been let past the limit.
+    pub(super) fn raise_to(&mut self, needed: usize, extras: usize, now: Nanos) {
+        if self.get().is_some_and(|limit| (limit + 1..=limit + extras).contains(&needed)) {
+            self.begin_search(needed, now);
         }
     }
 
-    /// Takes what the limit gave, and chooses the next. Returns false if none is needed.
-    fn conclude(&mut self, reading: Reading, demand: Demand) -> bool {
-        let is_reached = reading.concurrency * SMALLEST_STEP.sqrt() >= self.limit as f64 - 1.0;
-        if let Some((base_limit, base)) = self.base.take() {
-            let elasticity = base.elasticity(reading);
-            let are_more_better = elasticity.is_none_or(|elasticity| elasticity >= WORTHWHILE);
-            self.is_confirmed = !are_more_better || (self.is_confirmed && (is_reached || !self.goes_up));
-            if are_more_better != self.goes_up {
-                let was_down = !self.goes_up;
-                let is_clear = elasticity.is_some_and(|elasticity| elasticity < -1.0 + WORTHWHILE);
-                (self.limit, self.goes_up, self.is_settling) = (base_limit, was_down, true);
-                (self.step, self.rest) = if is_clear { (LARGEST_STEP, 0) } else { (SMALLEST_STEP, REST) };
-                return self.is_confirmed;
+    pub(super) fn started(&mut self, demand: Demand, now: Nanos) {
+        self.advance(demand, now);
+        let Some(limit) = self.get() else { return self.watch(demand, now) };
+        // A limit that no jobs have reached cannot be tested, so it lapses.
+        let unreached_for = now.saturating_sub(self.last_evidence.unwrap_or(now));
+        let lifetime = if self.confirmed().is_some() { MEMORY } else { (2 * demand.mean_run).min(MEMORY / 100) };
+        if unreached_for > lifetime && demand.running <= limit / 2 && !self.is_always_on {
+            self.end_search(demand.mean_run as f64, now);
+        }
+    }
+
+    /// The number of running jobs is about to change.
+    pub(super) fn advance(&mut self, demand: Demand, now: Nanos) {
+        self.window.advance(demand.running, now);
+    }
+
+    pub(super) fn finished(&mut self, run_time: Nanos, demand: Demand, now: Nanos) {
+        self.advance(demand, now);
+        self.window.record(run_time);
+        let Some(search) = &mut self.search else { return self.watch(demand, now) };
+        let limit = search.limit();
+        if demand.running >= limit {
+            self.last_evidence = Some(now);
+        }
+        if self.is_settling {
+            if demand.running > limit || now.saturating_sub(run_time.max(demand.mean_run)) >= self.window.start() {
+                self.is_settling = demand.running > limit;
+                self.restart(now);
             }
-            self.step = LARGEST_STEP.min(self.step * self.step);
+        } else if let Some(reading) = self.window.reading() {
+            let finding = search.consider(reading, demand);
+            self.is_settling = search.limit() != limit;
+            match finding {
+                Finding::None => {}
+                Finding::Next => self.restart(now),
+                Finding::NoLimit => self.end_search(reading.run_time(), now),
+            }
         }
-        if !is_reached {
-            return self.is_confirmed;
+    }
+
+    /// With no limit, looks for a reason to search.
+    fn watch(&mut self, demand: Demand, now: Nanos) {
+        // The cores hold such jobs back already, and slow them down in ways that would only mislead.
+        if demand.fills_cores {
+            return self.restart(now);
         }
-        if self.rest > 0 {
-            self.rest -= 1;
-            return true;
+        let window = self.window;
+        let (time, finished, peak) = (window.least_run_time(), window.finished(), window.peak().max(demand.running));
+        // The first few jobs tell the usual time only roughly, but an overload may leave no better chance.
+        let is_new = self.healthy_peak.is_none() && self.last_evidence.is_none();
+        if is_new && finished > 0.0 {
+            self.usual = self.usual.min(window.most_run_time());
         }
-        if self.goes_up && (demand.queued == 0 || self.limit >= demand.ceiling) {
-            (self.goes_up, self.step) = (false, SMALLEST_STEP);
+        let expected = window.concurrency() * window.length() / self.usual;
+        let has_slowed = time > SUSPICIOUS * self.usual * (1.0 + 1.0 / expected.sqrt());
+        let has_stopped = is_new && expected > SUSPICIOUS.powi(3) * finished;
+        let is_slow = expected >= FEWEST_JOBS && (has_slowed || has_stopped);
+        // Jobs that are all late lose nothing by a deep cut.
+        let fewer = self.healthy_peak.unwrap_or(demand.running.div_ceil(4));
+        if time > demand.budget as f64 && (is_slow || self.usual.is_infinite()) && demand.running > fewer {
+            return self.begin_search(fewer.max(1), now);
         }
-        if self.limit == 1 && !self.goes_up {
-            (self.goes_up, self.rest) = (true, REST);
-            return self.is_confirmed;
+        // To hold back jobs that have little time to spare could make them late, which they are not yet.
+        let may_hold = 3.0 * time < demand.budget as f64 || demand.is_failing;
+        if is_slow && may_hold {
+            let limit = peak.max(self.healthy_peak.unwrap_or(0)).min(demand.ceiling);
+            return self.begin_search(limit, now);
         }
-        let next = if self.goes_up { (self.limit as f64 * self.step).ceil() } else { self.limit as f64 / self.step };
-        self.base = Some((self.limit, reading));
-        (self.limit, self.is_settling) = ((next as usize).clamp(1, demand.ceiling), true);
-        true
+        if finished < 3.0 * window.concurrency() {
+            return;
+        }
+        let Some(reading) = window.reading().filter(|reading| reading.variance < 0.01) else { return };
+        let age = self.last_evidence.map_or(f64::INFINITY, |since| now.saturating_sub(since) as f64);
+        let is_stale = age > MEMORY as f64 + FEWEST_JOBS.powi(2) * time;
+        // Jobs that come at random vary by more than this, and would show an overload by slowing down.
+        let is_steady = reading.concurrency > peak as f64 - (peak as f64).sqrt() / 2.0;
+        if is_stale && is_steady && may_hold && peak > 1 {
+            self.begin_search(peak, now);
+            (self.window, self.is_settling) = (window, false);
+            return;
+        }
+        // It falls by steps, so that one lucky window does not make all the others look slow.
+        let usual = if self.healthy_peak.is_some() { self.usual } else { reading.run_time() };
+        self.usual = usual.min((7.0 * usual + reading.run_time()) / 8.0);
+        if !is_slow {
+            self.healthy_peak = Some(peak.max(self.healthy_peak.unwrap_or(0) * 7 / 8));
+        }
+        self.restart(now);
     }
 }

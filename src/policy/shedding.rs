@@ -12,7 +12,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Backlog, Job, KindId, MeanRun};
+use super::{Average, Backlog, Job, KindId};
 use crate::clock::{MICROSECOND, NEVER, Nanos};
 
 /// A job is at risk if more than one in this many runs would be late. One that has used less than this
@@ -24,7 +24,7 @@ const DELIVERY: Nanos = 250 * MICROSECOND;
 #[derive(Default)]
 pub(crate) struct Shedder {
     /// Over the jobs of all kinds.
-    mean_run: MeanRun,
+    mean_run: Average,
     /// Shedding stops at this time, unless another job is lost first.
     armed_until: Nanos,
     kinds: Vec<Runs>,
@@ -63,7 +63,7 @@ impl Shedder {
         let latest = &mut self.runs(kind).latest;
         latest.push_back((now, run_time));
         let expired = now.saturating_sub(2 * job.budget());
-        while latest.len() as u64 > MeanRun::SPAN || latest[0].0 < expired {
+        while latest.len() as u64 > Average::SPAN || latest[0].0 < expired {
             latest.pop_front();
         }
         if now >= job.deadline() {
@@ -116,6 +116,6 @@ impl Runs {
         let (count, run_times) = (self.latest.len() as u64, self.latest.iter().map(|(_, run_time)| *run_time));
         let Some(mean) = run_times.clone().sum::<Nanos>().checked_div(count) else { return false };
         let late = run_times.filter(|run_time| run_time + run_time / RISK + DELIVERY.min(budget / RISK) > left);
-        drain_time.saturating_add(mean) > budget && late.count() as u64 * RISK > count
+        drain_time.max(budget - left).saturating_add(mean) > budget && late.count() as u64 * RISK > count
     }
 }

@@ -2,10 +2,10 @@
 
 use crate::clock::Nanos;
 
-/// A throughput is good enough once its standard error is this fraction of it.
-const PRECISION: f64 = 0.05;
-/// No window closes on fewer jobs than this, or needs more than its square.
+/// No conclusion is drawn from fewer jobs than this.
 pub(super) const FEWEST_JOBS: f64 = 16.0;
+/// Jobs are alike if the variance of their run times is less than this, relative to the mean's square.
+const ALIKE: f64 = 0.1;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Window {
@@ -22,22 +22,12 @@ pub(super) struct Window {
 /// What a kind got done with a number of jobs running.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reading {
+    pub(super) jobs: f64,
     pub(super) concurrency: f64,
     /// In jobs a nanosecond.
     pub(super) throughput: f64,
-}
-
-impl Reading {
-    pub(super) fn run_time(self) -> f64 {
-        self.concurrency / self.throughput
-    }
-
-    /// How throughput followed concurrency between the two: 1 if in proportion, 0 if not at all, and less if
-    /// it went the other way. `None` if concurrency hardly changed.
-    pub(super) fn elasticity(self, other: Self) -> Option<f64> {
-        let change = (other.concurrency / self.concurrency).ln();
-        (change.abs() > PRECISION).then(|| (other.throughput / self.throughput).ln() / change)
-    }
+    /// The square of the throughput's relative standard error.
+    pub(super) variance: f64,
 }
 
 impl Window {
@@ -66,8 +56,8 @@ impl Window {
         (self.last_event - self.start).max(1) as f64
     }
 
-    pub(super) fn occupancy(&self) -> f64 {
-        self.occupancy
+    pub(super) fn concurrency(&self) -> f64 {
+        self.occupancy / self.length()
     }
 
     pub(super) fn peak(&self) -> usize {
@@ -78,28 +68,42 @@ impl Window {
         self.finished
     }
 
-    /// By counting the finished jobs, or as if one had just finished.
-    pub(super) fn counted(&self) -> Reading {
-        Reading { concurrency: self.occupancy / self.length(), throughput: self.finished.max(1.0) / self.length() }
+    /// The least that a job can be taking, however many of those that are running are about to finish.
+    /// Unlike the finished jobs' own run times, it rises as soon as jobs stop finishing.
+    pub(super) fn least_run_time(&self) -> f64 {
+        self.occupancy / (self.finished + self.concurrency()).max(1.0)
     }
 
-    /// `None` while the window is too short to trust.
-    ///
-    /// Throughput can be had from the run times, by Little's law, or by counting. Run times are exact
-    /// after a few jobs, but leave out those that starve. Counting leaves out nothing, but is far off
-    /// when jobs finish in bunches. So the two must agree, or the count must be large.
+    /// The most that a job can be taking, allowing for chance. It is infinite until one has finished.
+    pub(super) fn most_run_time(&self) -> f64 {
+        self.occupancy / self.finished * (1.0 + 1.0 / self.finished.sqrt() + FEWEST_JOBS / 2.0 / self.finished.powi(2))
+    }
+
+    /// `None` until it has lasted for a few jobs, and for as long as one runs.
     pub(super) fn reading(&self) -> Option<Reading> {
-        let mean = self.run_time / self.finished;
-        let relative_variance = self.squared_run_time / self.finished / mean.powi(2) - 1.0;
-        let needed = (relative_variance / PRECISION.powi(2)).clamp(FEWEST_JOBS, FEWEST_JOBS.powi(2));
-        if self.finished < needed.max(FEWEST_JOBS) {
+        let (mean, concurrency) = (self.run_time / self.finished, self.concurrency());
+        if self.finished < FEWEST_JOBS || self.length() < mean {
             return None;
         }
-        let counted = self.counted();
-        if (counted.run_time() / mean).ln().abs() < 4.0 * PRECISION {
-            Some(Reading { throughput: counted.concurrency / mean, ..counted })
-        } else {
-            (self.finished >= 3.0 * counted.concurrency).then_some(counted)
-        }
+        // Jobs that are all alike finish in bunches, which puts a count far off, but their run time gives the
+        // throughput by Little's law. Other run times lag behind a change, and leave out jobs that starve.
+        let spread = (self.squared_run_time / self.finished / mean.powi(2) - 1.0).max(0.0);
+        let expected = self.occupancy / mean;
+        let (jobs, spread) = match spread < ALIKE && expected <= self.finished + concurrency {
+            true => (expected, spread),
+            false => (self.finished, spread.clamp(2.0 * ALIKE, 1.0)),
+        };
+        Some(Reading {
+            jobs: self.finished,
+            concurrency,
+            throughput: jobs / self.length(),
+            variance: spread / self.finished,
+        })
+    }
+}
+
+impl Reading {
+    pub(super) fn run_time(self) -> f64 {
+        self.concurrency / self.throughput
     }
 }

@@ -145,7 +145,7 @@ impl Pending {
     pub(super) fn started(&mut self, job: &JobRef, now: Nanos) {
         if self.is_adaptive {
             let kind = self.kind_of(job, now);
-            self.scheduler.started(kind, now);
+            self.scheduler.started(kind, job, now);
             Tag { kind: Some(kind), is_pending: false }.store(job);
         }
     }

@@ -38,7 +38,7 @@ pub(in crate::pool) struct Meter {
 
 impl Meter {
     pub(in crate::pool) fn new() -> Self {
-        Self::opening(rt::thread_usage(), Some(0))
+        Self::opening(rt::thread_usage(), rt::time_waited_for_cores())
     }
 
     fn opening(last: Option<ThreadUsage>, core_wait: Option<Nanos>) -> Self {
