@@ -1,4 +1,4 @@
-//! Deadlines against the pool's alarm and against completion.
+//! Deadlines against the pool's deadline timer and against completion.
 
 use std::time::Duration;
 
@@ -12,21 +12,21 @@ fn a_deadline_set_as_the_alarm_rings_expires_on_time() {
     check(3, || {
         let pool = pool(1, Queue::bounded(2));
         let (gate, _busy) = occupy(&pool);
-        let rings_at = model::now() + LIMIT;
-        let _sets_the_alarm = set_up(|| supply(&pool).task.or_timeout(LIMIT));
-        model::sleep(rings_at - model::now());
+        let fires_at = model::now() + LIMIT;
+        let _sets_the_pools_timer = set_up(|| supply(&pool).task.or_timeout(LIMIT));
+        model::sleep(fires_at - model::now());
         assert_eq!(model::block_on(supply(&pool).task.or_timeout(LIMIT)).err(), Some(Error::TimedOut));
-        assert_eq!(model::now(), rings_at + LIMIT);
+        assert_eq!(model::now(), fires_at + LIMIT);
         set_up(|| gate.open());
         assert_eq!(finish(&pool).timed_out, 2);
     });
 }
 
 #[test]
-fn the_alarm_finds_a_job_that_a_worker_is_just_taking() {
+fn the_pools_timer_finds_a_job_that_a_worker_is_just_taking() {
     check(3, || {
         let (pool, gate) = (pool(1, Queue::bounded(2)), Gate::closed());
-        let (_sets_the_alarm, timeout) = set_up(|| {
+        let (_sets_the_pools_timer, timeout) = set_up(|| {
             let first = supply_with(pool.job(), || model::sleep(LIMIT)).task.or_timeout(LIMIT);
             (first, supply_with(pool.job(), gate.blocker()).task.or_timeout(2 * LIMIT))
         });
@@ -54,7 +54,7 @@ fn a_deadline_racing_completion_has_one_winner() {
 fn a_job_that_ends_as_it_gets_its_timer_leaves_none_behind() {
     check(3, || {
         let pool = pool(1, Queue::bounded(1));
-        let (timeout, _sets_the_alarm) = set_up(|| {
+        let (timeout, _sets_the_pools_timer) = set_up(|| {
             let first = supply_with(pool.job(), || model::sleep(LIMIT)).task.or_timeout(10 * LIMIT);
             (first, supply(&pool).task.or_timeout(LIMIT))
         });
@@ -66,16 +66,16 @@ fn a_job_that_ends_as_it_gets_its_timer_leaves_none_behind() {
 }
 
 #[test]
-fn a_deadline_tightened_as_the_alarm_rings_leaves_no_timer_behind() {
+fn a_deadline_tightened_as_the_pools_timer_fires_leaves_no_timer_behind() {
     check(3, || {
         let pool = pool(1, Queue::bounded(2));
         let (gate, _busy) = occupy(&pool);
-        let rings_at = model::now() + LIMIT;
-        let (_sets_the_alarm, loose) =
+        let fires_at = model::now() + LIMIT;
+        let (_sets_the_pools_timer, loose) =
             set_up(|| (supply(&pool).task.or_timeout(LIMIT), supply(&pool).task.or_timeout(10 * LIMIT)));
-        model::sleep(rings_at - model::now());
+        model::sleep(fires_at - model::now());
         assert_eq!(model::block_on(loose.or_timeout(LIMIT)).err(), Some(Error::TimedOut));
-        assert_eq!(model::now(), rings_at + LIMIT);
+        assert_eq!(model::now(), fires_at + LIMIT);
         settle();
         assert_eq!(model::pending_timers(), 0);
         set_up(|| gate.open());
@@ -98,15 +98,15 @@ fn an_expired_job_never_starts() {
 }
 
 #[test]
-fn the_wait_budget_covers_a_job_that_comes_as_the_alarm_rings() {
+fn the_wait_budget_covers_a_job_that_comes_as_the_pools_timer_fires() {
     check(3, || {
         let pool = builder(1, Queue::bounded(2)).max_wait(LIMIT).build().unwrap();
         let (gate, _busy) = occupy(&pool);
-        let rings_at = model::now() + LIMIT;
+        let fires_at = model::now() + LIMIT;
         set_up(|| supply(&pool));
-        model::sleep(rings_at - model::now());
+        model::sleep(fires_at - model::now());
         assert_eq!(supply(&pool).wait(), Err(Error::TimedOut));
-        assert_eq!(model::now(), rings_at + LIMIT);
+        assert_eq!(model::now(), fires_at + LIMIT);
         set_up(|| gate.open());
         assert_eq!(finish(&pool).timed_out, 2);
     });
