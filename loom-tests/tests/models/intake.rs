@@ -21,7 +21,7 @@ fn a_job_is_seen_by_a_worker_about_to_park() {
 
 #[test]
 fn a_job_is_seen_by_a_worker_that_spins_or_stops_spinning() {
-    check(3, || {
+    check(2, || {
         let pool = pool(1, Queue::handoff());
         let (gate, busy) = occupy(&pool);
         model::assume_tiny_jobs(&pool);

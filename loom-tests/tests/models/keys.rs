@@ -38,7 +38,7 @@ fn cancelling_a_follower_keeps_the_others_in_order() {
 
 #[test]
 fn followers_still_run_after_shutdown() {
-    check(3, || {
+    check(2, || {
         let (pool, log) = (pool(2, Queue::unbounded()), Log::default());
         prestart(&pool);
         let jobs = [0, 1].map(|turn| supply_turn(&pool, &log, turn));

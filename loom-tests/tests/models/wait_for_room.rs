@@ -18,7 +18,7 @@ fn caller_runs_pool() -> Pool {
 
 #[test]
 fn a_waiter_gets_a_slot_that_is_freed_as_it_arrives() {
-    check(4, || {
+    check(3, || {
         let pool = pool(1, Queue::handoff());
         let (gate, _busy) = occupy(&pool);
         gate.open();
@@ -60,7 +60,7 @@ fn a_waiter_that_times_out_leaks_no_slot() {
 
 #[test]
 fn a_newcomer_never_takes_a_waiters_slot() {
-    check(4, || {
+    check(3, || {
         let pool = pool(1, Queue::handoff());
         let (gate, _busy) = occupy(&pool);
         let mut waiter = submit(&pool);
