@@ -95,13 +95,16 @@ fn a_result_behind_a_ticket_whose_waker_blocks_arrives_within_two_ticks() {
 
 #[test]
 fn a_pool_with_no_timer_thread_holds_no_result_back() {
-    check(3, || {
+    check(2, || {
         model::refuse_timer_thread();
-        let (pool, second_gate) = (pool(1, Queue::unbounded()), Gate::closed());
-        let (first_gate, first) = occupy_before_a_backlog(&pool, &second_gate);
-        first_gate.open();
-        assert_eq!(timed(|| first.wait()), (Ok(()), Duration::ZERO));
-        set_up(|| second_gate.open());
+        let pool = pool(1, Queue::unbounded());
+        // In the first round the pool learns of the refusal, and in the second it knows.
+        for second_gate in [Gate::closed(), Gate::closed()] {
+            let (first_gate, first) = occupy_before_a_backlog(&pool, &second_gate);
+            first_gate.open();
+            assert_eq!(timed(|| first.wait()), (Ok(()), Duration::ZERO));
+            set_up(|| second_gate.open());
+        }
         finish(&pool);
     });
 }
