@@ -284,7 +284,9 @@ impl<J: Job> Kind<J> {
     #[inline]
     fn stall(&self) -> Stall {
         self.stall.unwrap_or_else(|| {
-            let (next_look, next_extra) = ((2 * self.mean_run()).clamp(FIRST_LOOK, STARVATION), STARVATION);
+            // A new kind is looked at soonest, since its first burst waits for that.
+            let soonest = if self.cpu.is_measured() { 3 * FIRST_LOOK } else { FIRST_LOOK };
+            let (next_look, next_extra) = ((2 * self.mean_run()).clamp(soonest, STARVATION), STARVATION);
             let after = |delay| self.last_progress + delay;
             Stall { next_look: after(next_look), next_extra: after(next_extra), last_extra: None, extras: 0, unused: 0 }
         })

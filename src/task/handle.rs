@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::look::{self, Wait};
+use super::spin_wait::{self, Wait};
 use super::state::Snapshot;
 use super::{
     Abort, ErasedValue, Error, Interest, JobId, JobRef, Poller, Retry, Sealed, Stage, cancel_all, poll_outermost,
@@ -76,7 +76,7 @@ impl<T: 'static> Task<T> {
     fn take(&mut self, state: Snapshot, poller: &mut Poller<'_>) -> Result<T, Error> {
         let job = self.job.take().expect("checked by the caller");
         if state.due().is_some() {
-            look::note_success();
+            spin_wait::note_success();
         }
         let result = match state.aborted() {
             None => take_as(&job).unwrap_or_else(|| take_erased(&job)),
@@ -131,7 +131,7 @@ impl<T: 'static> Sealed<T> for Task<T> {
         }
         if !state.is_resolved() && poller.interest == Interest::Any && poller.retry != Retry::Requested {
             let may_retry = poller.retry == Retry::Allowed;
-            match look::wait(state.due(), job.submitted(), poller.waker, may_retry, || job.state().is_resolved()) {
+            match spin_wait::wait(state.due(), job.submitted(), poller.waker, may_retry, || job.state().is_resolved()) {
                 Wait::Over => state = job.state(),
                 Wait::Retry => poller.retry = Retry::Requested,
                 Wait::Sleep => {}

@@ -38,7 +38,7 @@ pub struct Poller<'a> {
     pub(crate) retry: Retry,
 }
 
-/// Whether the whole tree will be polled again without a wake-up. See `look`.
+/// Whether the whole tree will be polled again without a wake-up. See `spin_wait`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Retry {
     Denied,

@@ -4,6 +4,7 @@
 mod support;
 
 mod accounting;
+mod adaptive;
 mod admission;
 mod api;
 mod groups;

@@ -1,79 +1,80 @@
-//! Which jobs are shed. How much that saves is the benchmark's to measure.
+//! Which jobs are shed. The simulator tries many more histories, and the benchmark measures what it saves.
 
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use corepool::*;
 
 use crate::support::*;
 
-const COST: Duration = ms(600);
-const TIMEOUT: Duration = ms(1_500);
+const COST: Duration = ms(300);
+const TIMEOUT: Duration = ms(1_000);
 
-fn expensive(pool: &Pool) -> Task<&'static str> {
-    pool.supply_async(|| {
-        sleep(COST);
-        "expensive"
+fn job(pool: &Pool, name: &'static str, cost: Duration) -> Task<&'static str> {
+    pool.job().name(name).supply_async(move || {
+        sleep(cost);
+        name
     })
 }
 
-/// Keeps all the workers of `pool` busy for `time`, and lets `submit` queue jobs behind them.
-fn behind_a_stall<T>(pool: &Pool, time: Duration, submit: impl FnOnce() -> T) -> T {
-    let _gate = occupy(pool, pool.settings().get_max());
+/// Three jobs finish in time. The fourth starts with a third of what it needs, and misses its deadline.
+fn four_for_one_worker(pool: &Pool) -> [Timeout<Task<&'static str>>; 4] {
+    [(); 4].map(|()| job(pool, "large", COST).or_timeout(TIMEOUT))
+}
+
+/// Calls `submit` so that its jobs reach the worker just after a real miss, with too little time for `COST`.
+fn behind_a_miss<T>(pool: &Pool, submit: impl FnOnce() -> T) -> T {
+    let first = four_for_one_worker(pool);
+    stats_when(pool, |stats| stats.completed >= 1);
+    sleep(ms(80));
     let submitted = submit();
-    sleep(time);
+    assert_eq!(all_settled(first).join().unwrap()[3], Err(Error::TimedOut));
     submitted
 }
 
-/// A pool of one worker, which has seen what `expensive` costs when it has had to queue.
-fn experienced_pool() -> Pool {
-    let pool = fixed_pool(3, Queue::default());
-    let lessons = behind_a_stall(&pool, TIMEOUT / 8, || [(); 3].map(|()| expensive(&pool).or_timeout(TIMEOUT)));
-    all_of(lessons).join().unwrap();
-    pool.reconfigure(|s| s.core(1).max(1)).unwrap();
-    stats_when(&pool, |stats| stats.pool_size == 1 && stats.in_flight() == 0);
-    pool
-}
-
 #[test]
-fn a_job_that_cannot_finish_is_shed_at_once_and_cheap_ones_and_those_without_deadlines_are_not() {
-    let (pool, start) = (experienced_pool(), Instant::now());
-    let (alone, grouped, cheap, patient) = behind_a_stall(&pool, TIMEOUT - COST + ms(20), || {
+fn after_a_miss_a_job_that_cannot_finish_is_shed_and_cheap_ones_and_those_without_deadlines_are_not() {
+    let pool = fixed_pool(1, Queue::default());
+    let (alone, grouped, staged, cheap, patient) = behind_a_miss(&pool, || {
         (
-            expensive(&pool).complete_on_timeout("fallback", TIMEOUT),
-            all_of((expensive(&pool),)).or_timeout(TIMEOUT),
-            pool.supply_async(|| "cheap").or_timeout(TIMEOUT),
-            expensive(&pool),
+            job(&pool, "large", COST).complete_on_timeout("fallback", TIMEOUT),
+            all_of((job(&pool, "large", COST),)).or_timeout(TIMEOUT),
+            all_settled([job(&pool, "large", COST).then_apply(str::len)]).or_timeout(TIMEOUT),
+            job(&pool, "small", ms(0)).or_timeout(TIMEOUT),
+            job(&pool, "large", COST),
         )
     });
-    assert_eq!((alone.join(), grouped.join(), cheap.join()), (Ok("fallback"), Err(Error::TimedOut), Ok("cheap")));
-    assert!(start.elapsed() < TIMEOUT, "the cheap job was in time, so the others ended early");
-    assert_eq!(patient.join(), Ok("expensive"));
-    let stats = settled(&pool);
-    assert_eq!((stats.shed, stats.timed_out), (2, 2));
-}
-
-#[test]
-fn a_job_that_can_still_finish_is_not_shed_by_a_passing_burst() {
-    let pool = experienced_pool();
-    let (waited, _behind) =
-        behind_a_stall(&pool, TIMEOUT / 8, || (expensive(&pool).or_timeout(TIMEOUT), pool.run_async(|| {})));
-    assert_eq!((waited.join(), pool.stats().shed), (Ok("expensive"), 0));
+    assert_eq!(
+        (alone.join(), grouped.join(), staged.join()),
+        (Ok("fallback"), Err(Error::TimedOut), Err(Error::TimedOut))
+    );
+    assert_eq!((cheap.join(), patient.join()), (Ok("small"), Ok("large")));
+    assert_eq!(settled(&pool).shed, 3);
 }
 
 #[test]
 fn with_no_other_job_waiting_nothing_is_shed() {
-    let (pool, start) = (experienced_pool(), Instant::now());
-    let doomed = behind_a_stall(&pool, TIMEOUT - COST + ms(20), || expensive(&pool).or_timeout(TIMEOUT));
-    assert_eq!(doomed.join(), Err(Error::TimedOut));
-    assert!(start.elapsed() >= TIMEOUT && settled(&pool).shed == 0);
+    let pool = fixed_pool(1, Queue::default());
+    let last = behind_a_miss(&pool, || job(&pool, "large", ms(0)).or_timeout(TIMEOUT));
+    assert_eq!((last.join(), settled(&pool).shed), (Ok("large"), 0));
 }
 
 #[test]
-fn shedding_reaches_a_timeout_through_a_dependent_stage() {
-    let pool = experienced_pool();
-    let (group, _behind) = behind_a_stall(&pool, TIMEOUT - COST + ms(20), || {
-        (all_settled([expensive(&pool).then_apply(str::len)]).or_timeout(TIMEOUT), pool.run_async(|| {}))
-    });
-    assert_eq!((group.join(), settled(&pool).shed), (Err(Error::TimedOut), 1));
+fn nothing_is_shed_until_a_job_has_really_missed_its_deadline() {
+    let pool = fixed_pool(1, Queue::default());
+    let costs = [COST, COST, ms(200)].into_iter().chain([ms(0); 20]);
+    let tasks = Vec::from_iter(costs.map(|cost| job(&pool, "any", cost).or_timeout(TIMEOUT)));
+    assert!(all_of(tasks).join().is_ok());
+}
+
+#[test]
+fn an_overload_that_has_passed_counts_for_nothing() {
+    let pool = fixed_pool(1, Queue::default());
+    assert!(all_of(four_for_one_worker(&pool)).join().is_err());
+    settled(&pool);
+    let gate = occupy(&pool, 1);
+    let quick = Vec::from_iter((0..20).map(|_| job(&pool, "large", ms(0)).or_timeout(TIMEOUT)));
+    sleep(TIMEOUT - COST + ms(50));
+    gate.open();
+    assert!(all_of(quick).join().is_ok());
 }

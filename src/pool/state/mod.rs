@@ -328,11 +328,7 @@ impl Locked<'_> {
         } else {
             NEVER
         };
-        self.request_stall_check(pool.now.saturating_add(delay).min(pool.queue.next_check()));
-    }
-
-    #[inline]
-    fn request_stall_check(&mut self, at: Nanos) {
+        let at = pool.now.saturating_add(delay).min(pool.queue.next_check());
         if self.pool.waking.request_check(at) {
             self.actions.push(AfterUnlock::SetStallTimer(at));
         }

@@ -8,7 +8,6 @@ use crate::policy::{Activity, KindId};
 use crate::pool::lifecycle::RunState;
 use crate::pool::settings::Settings;
 use crate::pool::statistics::Unrun;
-use crate::pool::waking::TICK;
 use crate::task::{Error, JobInfo, JobRef};
 
 /// Scheduled work that is not in the queue yet, or will be again. Its methods are called with no lock held.
@@ -37,9 +36,6 @@ impl Locked<'_> {
         let overdue = waking.check(workers, queue.runnable(), stuck_after, now);
         self.actions.extend(overdue.results.into_iter().map(AfterUnlock::Deliver));
         self.actions.extend(overdue.wake_list.then_some(AfterUnlock::DeliverWakeList));
-        if overdue.check_again {
-            self.request_stall_check(now.saturating_add(TICK));
-        }
     }
 
     /// The OS has refused the timer thread. The pool stops counting on a stall check, and so holds nothing

@@ -27,8 +27,10 @@ use crate::task::{Due, JobRef};
 use job_cost::{JobCost, SHORT, WAKE_UP};
 use results::HeldResults;
 
-/// The time between stall checks. A worker that has had its job for half of it is presumed blocked.
-pub(super) const TICK: Nanos = 400 * MICROSECOND;
+/// The time between two stall checks, while anything counts on them.
+pub(super) const TICK: Nanos = 600 * MICROSECOND;
+/// A worker that has had its job for this long is presumed blocked.
+const STALL: Nanos = TICK / 3;
 /// The longest that an idle worker spins: about what the sleep and wake-up that it may save would cost.
 pub(super) const SPIN: Nanos = 2 * WAKE_UP;
 /// How long a worker lets a stream of tiny jobs pile up before it takes them.
@@ -58,8 +60,6 @@ pub(super) struct Overdue {
     pub(super) results: Vec<JobRef>,
     /// A worker has blocked partway through the wake list.
     pub(super) wake_list: bool,
-    /// A busy pool keeps checking, since to start again would cost a wake-up.
-    pub(super) check_again: bool,
 }
 
 impl Waking {
@@ -173,7 +173,7 @@ impl Waking {
         let is_awake = workers.spinning() + workers.moving() > 0;
         (self.jobs_are_short() && is_awake && self.cores > 1).then(|| {
             // A waiter for a tiny job lets its thread's other tasks run meanwhile, so it can afford a longer queue.
-            let (due, horizon) = if self.cost.is_tiny() { (Due::AtOnce, TICK) } else { (Due::Soon, WAKE_UP) };
+            let (due, horizon) = if self.cost.is_tiny() { (Due::AtOnce, TICK / 2) } else { (Due::Soon, WAKE_UP) };
             let jobs = (horizon / self.cost.mean_run().max(1)).saturating_sub((backlog + workers.moving()) as u64);
             (due, jobs.try_into().unwrap_or(u8::MAX))
         })
@@ -224,12 +224,12 @@ impl Waking {
     pub(super) fn check(&mut self, workers: &mut Workers, backlog: usize, stuck_after: Nanos, now: Nanos) -> Overdue {
         self.next_check = NEVER;
         let keeps_pace = mem::take(&mut self.finished_since_check) * SHORT >= TICK;
-        workers.mark_stalled(now.saturating_sub(TICK / 2), now.saturating_sub(stuck_after.max(TICK / 2)));
+        workers.mark_stalled(now.saturating_sub(STALL), now.saturating_sub(stuck_after.max(STALL)));
         if workers.has_parked() && !(keeps_pace && workers.moving() + workers.searching() > 0) {
             self.wake_all_for = backlog;
         }
         let (results, wake_list) = self.results.take_overdue(workers, now);
-        Overdue { results, wake_list, check_again: keeps_pace && self.jobs_are_short() }
+        Overdue { results, wake_list }
     }
 
     pub(super) fn has_timer(&self) -> bool {

@@ -6,13 +6,13 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::TICK;
+use super::{STALL, TICK};
 use crate::clock::Nanos;
 use crate::pool::workers::Workers;
 use crate::sync::Mutex;
 use crate::task::JobRef;
 
-/// A result is held for no longer than this many jobs take, or a tick: by then the wake-up is paid for.
+/// A result is held for no longer than this many jobs take, or most of a tick: by then the wake-up is paid for.
 const BATCH: u64 = 100;
 
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl HeldResults {
         if self.jobs.is_empty() {
             return None;
         }
-        let longest = TICK.min(BATCH.max(backlog as u64 / 8) * mean_run);
+        let longest = (TICK - STALL).min(BATCH.max(backlog as u64 / 8) * mean_run);
         if backlog > self.jobs.len() + 2 && now.saturating_sub(self.since) < longest {
             return None;
         }
@@ -90,7 +90,7 @@ impl HeldResults {
 
     /// Gives the results that no worker has come back for, and whether the wake list needs another thread.
     pub(super) fn take_overdue(&mut self, workers: &Workers, now: Nanos) -> (Vec<JobRef>, bool) {
-        let is_late = workers.moving() == 0 || now.saturating_sub(self.since) >= TICK + TICK / 2;
+        let is_late = workers.moving() == 0 || now.saturating_sub(self.since) >= TICK - STALL;
         let is_batch_stalled = self.is_batch_out && workers.delivering() > workers.returning();
         self.is_batch_out &= !is_batch_stalled && workers.delivering() > 0;
         (if is_late { mem::take(&mut self.jobs) } else { Vec::new() }, is_batch_stalled)

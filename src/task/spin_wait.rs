@@ -1,8 +1,8 @@
 //! Waiting for a result that is about to come, without going to sleep.
 //!
-//! A task that has its thread to itself *looks*: it spins for a moment. One that shares it *retries*:
-//! it wakes itself and lets the others run. Either saves the worker a wake-up across threads. Neither
-//! is tried while they have been failing on this thread, as they do when the worker has no core.
+//! A task that has its thread to itself *spins* for a moment. One that shares it *retries*: it wakes
+//! itself and lets the others run. Either saves the worker a wake-up across threads. Neither is tried
+//! while they have been failing on this thread, as they do when the worker has no core.
 
 use std::cell::Cell;
 use std::task::Waker;
@@ -15,17 +15,14 @@ use crate::sync::spin_until;
 pub(crate) enum Due {
     /// The jobs are tiny, so the worker needs no help from this thread's core.
     AtOnce,
+    /// The jobs are short, and the worker may need this thread's core for other work.
     Soon,
 }
 
-/// How long after its submission a result is still waited for awake.
+/// The longest spin, and how long after its submission a job is retried for twice in one round.
 const PATIENCE: Nanos = 30 * MICROSECOND;
-/// A job is retried for in more than one round only while it is this young.
-const LAST_ROUND: Nanos = MILLISECOND;
-/// A tiny job that has not finished by now is held up.
-const TINY_LOOK: Nanos = 4 * MICROSECOND;
-/// A failure skips the next few tries: twice as many each time, up to this.
-const MOST_SKIPPED: u32 = 256;
+/// No task retries for a job that is older than this.
+const OLDEST_RETRIED: Nanos = MILLISECOND;
 
 pub(super) enum Wait {
     /// The result came.
@@ -34,15 +31,18 @@ pub(super) enum Wait {
     Sleep,
 }
 
+/// A *round* is a series of retries on one thread with no other way of waiting in between.
 struct History {
+    /// The task that waited last. If it is the next to wait too, it has the thread to itself.
     last_task: Cell<usize>,
-    /// When the latest job that a task has retried for in this *round* was submitted. Any other way of
-    /// waiting ends the round, and makes this zero.
+    /// When the newest job that has been retried for in this round was submitted, or zero between rounds.
     newest: Cell<Nanos>,
-    /// The same, over all rounds.
+    /// When the newest job that has ever been retried for was submitted.
     newest_ever: Cell<Nanos>,
-    to_skip: Cell<u32>,
-    penalty: Cell<u32>,
+    /// How many more waits go straight to sleep, because one failed.
+    to_skip: Cell<u8>,
+    /// How many waits the next failure makes go straight to sleep. It doubles with each.
+    penalty: Cell<u8>,
 }
 
 std::thread_local! {
@@ -80,16 +80,17 @@ pub(super) fn wait(
         }
         // A job that is newer than any before it is on its first try, which needs no reading of the clock.
         let is_first_try = submitted > history.newest_ever.get();
-        let patience = if submitted > newest { LAST_ROUND } else { PATIENCE };
+        let patience = if submitted > newest { OLDEST_RETRIED } else { PATIENCE };
         if !is_alone && (is_first_try || clock::stamp().saturating_sub(submitted) < patience) {
             history.newest.set(newest.max(submitted));
             history.newest_ever.update(|ever| ever.max(submitted));
             return Wait::Retry;
         }
-        if is_alone && spin_until(if due == Due::AtOnce { TINY_LOOK } else { PATIENCE }, is_ready) {
+        // A tiny job that has not finished within a few microseconds is held up.
+        if is_alone && spin_until(if due == Due::AtOnce { PATIENCE / 8 } else { PATIENCE }, is_ready) {
             return Wait::Over;
         }
-        history.to_skip.set(history.penalty.replace(MOST_SKIPPED.min(2 * history.penalty.get() + 1)));
+        history.to_skip.set(history.penalty.replace(history.penalty.get() << 1 | 1));
         Wait::Sleep
     })
 }
@@ -118,7 +119,7 @@ mod tests {
     fn tasks_that_each_wait_for_two_jobs_go_to_sleep() {
         let tasks = [(); 2].map(|()| Waker::from(Arc::new(SomeTask)));
         let submitted = clock::now();
-        std::thread::sleep(std::time::Duration::from_nanos(2 * LAST_ROUND));
+        std::thread::sleep(std::time::Duration::from_nanos(2 * OLDEST_RETRIED));
         let retries = tasks.iter().cycle().take(1000).filter(|task| {
             let held_up = wait(Some(Due::AtOnce), submitted, task, true, || false);
             wait(None, submitted, task, true, || false);
