@@ -1,19 +1,16 @@
 //! Bounded, observable, live-tunable pools for blocking work in tokio programs.
 //!
-//! A [`Pool`] is Java's `ThreadPoolExecutor` on tokio's blocking threads, and a [`Task`] is its
+//! A [`Pool`] finds its own size, or takes the settings of Java's `ThreadPoolExecutor`. A [`Task`] is its
 //! `CompletableFuture`.
 //!
 //! ```
 //! use std::time::Duration;
-//! use corepool::{Pool, Queue, Rejection, all_of};
+//! use corepool::{Pool, all_of};
 //!
 //! # fn stock_of(_: u32) -> u32 { 12 }
 //! # fn promo_of(_: u32) -> Option<&'static str> { Some("10% off") }
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let pool = Pool::builder("product")
-//!     .core(6).max(9).keep_alive(Duration::from_secs(60))
-//!     .queue(Queue::handoff()).rejection(Rejection::Abort)
-//!     .build()?;
+//! let pool = Pool::builder("product").build()?;
 //!
 //! let id = 7;
 //! let stock = pool.supply_async(move || stock_of(id)); // running already
@@ -88,6 +85,7 @@ pub use tokio::time::MissedTickBehavior;
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/adaptive.md")]
 #[doc = include_str!("../docs/pools.md")]
 #[doc = include_str!("../docs/futures.md")]
 #[doc = include_str!("../docs/batches.md")]

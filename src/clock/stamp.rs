@@ -36,7 +36,7 @@ thread_local! {
         const { Cell::new(Anchor { began: u64::MAX / 2, reading: Reading { cycles: 0, time: 0 }, rate: 0 }) };
 }
 
-/// The time, up to `REACH` cycles late and typically some tens of nanoseconds.
+/// The time. It never leads the clock, and trails it by at most `REACH` cycles, typically some tens of nanoseconds.
 ///
 /// One thread's stamps are in order, but a stamp may be earlier than a `now` that came before it.
 #[inline]
@@ -50,7 +50,7 @@ pub(crate) fn stamp() -> Nanos {
 }
 
 /// The counter is read before the clock the first time, and after it from then on. So a preemption
-/// between the two can only make stamps late, and no deadline seems to pass early.
+/// between the two can only make stamps trail the clock, and no deadline seems to pass early.
 #[inline(never)]
 fn read(began: u64) -> Nanos {
     let first = FIRST.get().unwrap_or_else(|| Reading { cycles: cycles(), time: now() });

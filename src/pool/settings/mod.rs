@@ -123,7 +123,8 @@ pub(super) struct Limits {
 }
 
 impl Settings {
-    /// Lets the pool find how many jobs to run at once, up to [`max`](Self::max).
+    /// Lets the pool find how many jobs to run at once, up to [`max`](Self::max). It holds a job back only while
+    /// running more would finish no more, and under overload serves the newest first.
     ///
     /// A pool with no `max` and an eager queue, as by default, is adaptive without this call.
     #[must_use]
