@@ -85,14 +85,20 @@ impl LimitSearch {
         // Nothing is learnt if concurrency did not follow the limit, or the service changed by itself meanwhile.
         let intended = (self.limit as f64 / base_limit as f64).ln();
         let is_informative = change.callers / intended > 0.5 && change.gain < 2.0 * intended.abs() + change.error;
+        let was_confirmed = self.is_confirmed;
         if is_informative {
             self.is_confirmed |= change.shortfall() > f64::max(change.callers.abs(), change.error) / 2.0;
             self.is_confirmed &=
                 !(self.goes_up && change.shortfall() < change.callers / 4.0 && !self.is_reached(reading));
         }
         // Without evidence that a limit is needed, only a higher one is taken.
-        if if self.is_confirmed { is_informative && change.advantage > 0.0 } else { self.goes_up } {
+        let is_better = if self.is_confirmed { is_informative && change.advantage > 0.0 } else { self.goes_up };
+        if is_better {
             self.keep(change, reading, demand)
+        } else if self.is_confirmed && !was_confirmed && self.goes_up {
+            // The service is past its best, and slow to measure, so the search turns at once and boldly.
+            (self.limit, self.goes_up, self.step) = (base_limit, false, STEP.start().powi(4));
+            self.go_on(base, demand)
         } else {
             self.go_back(base_limit, base, change, reading)
         }
