@@ -14,7 +14,7 @@ use crate::probe;
 pub const INSTANT: Duration = Duration::from_nanos(1);
 
 /// How soon a stall check makes up for a worker that has blocked.
-pub const TWO_TICKS: Duration = Duration::from_micros(800);
+pub const TWO_TICKS: Duration = Duration::from_micros(1200);
 
 const MOST_STEPS: usize = 10_000;
 /// Loom fixes the stack of a model's first thread at 32 KiB, which is too little for unoptimised code.
