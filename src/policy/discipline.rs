@@ -17,7 +17,7 @@ const EMPTY_QUEUES: u32 = 8;
 pub(super) struct Discipline(Option<Overload>);
 
 struct Overload {
-    /// The time that the job which began it had been given.
+    /// The time that the latest job to miss its deadline had been given.
     budget: Nanos,
     last_miss: Nanos,
     empty_queues: u32,
@@ -30,7 +30,7 @@ enum Phase {
     /// If starts come much closer together than `gap`, the cause has gone and the trial need not wait.
     NewestFirst { next_trial: Nanos, gap: Nanos },
     /// Oldest first. Under a real overload the queue now grows, which shows sooner than a missed deadline.
-    Trial { since: Nanos, longest: usize },
+    Trial { since: Nanos, give_up_above: usize },
 }
 
 impl Phase {
@@ -46,6 +46,10 @@ impl Discipline {
     pub(super) fn missed(&mut self, budget: Nanos, is_too_long: bool, backlog: Backlog, now: Nanos) {
         if let Some(overload) = &mut self.0 {
             (overload.last_miss, overload.empty_queues) = (now, 0);
+            if budget < std::mem::replace(&mut overload.budget, budget) / 8 {
+                // The next trial was timed for jobs that had far longer.
+                overload.phase = Phase::newest_first(budget, 0, backlog, now);
+            }
             if let (Phase::Trial { since, .. }, true) = (overload.phase, is_too_long) {
                 overload.phase = Phase::newest_first(overload.budget, now - since, backlog, now);
             }
@@ -64,7 +68,7 @@ impl Discipline {
         });
     }
 
-    /// If the newest job goes next, gives the wait after which the oldest goes after all: it has then
+    /// Begins or ends a trial if it is time to. Then, if the newest job goes next, gives the wait after which the oldest goes after all: it has then
     /// outlived the jobs that are expiring, so its own deadline is later or it has none.
     #[inline]
     pub(super) fn newest_first(&mut self, backlog: Backlog, now: Nanos) -> Option<Nanos> {
@@ -75,10 +79,10 @@ impl Discipline {
                 if backlog.drain_time() < budget && (now >= next_trial || 2 * backlog.gap < gap) =>
             {
                 let growth = (backlog.jobs << (overload.trials % TRIALS)) / 2 + backlog.jobs.isqrt();
-                overload.phase = Phase::Trial { since: now, longest: backlog.jobs + growth };
+                overload.phase = Phase::Trial { since: now, give_up_above: backlog.jobs + growth };
                 overload.trials += 1;
             }
-            Phase::Trial { since, longest } if backlog.jobs > longest => {
+            Phase::Trial { since, give_up_above } if backlog.jobs > give_up_above => {
                 overload.phase = Phase::newest_first(budget, now - since, backlog, now);
             }
             Phase::Trial { since, .. } if now - since > Nanos::from(TRIALS + 1) * budget => self.0 = None,
@@ -89,5 +93,22 @@ impl Discipline {
 
     pub(super) fn is_overloaded(&self) -> bool {
         self.0.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overload_follows_the_budget_of_the_jobs_that_are_missing() {
+        let backlog = Backlog { jobs: 100, gap: 1_000 };
+        for first in [1, 50_000] {
+            let mut discipline = Discipline::default();
+            discipline.missed(first, true, backlog, 0);
+            discipline.missed(800, true, backlog, 10);
+            assert_eq!(discipline.newest_first(backlog, 20), Some(900));
+            assert_eq!(discipline.newest_first(Backlog { jobs: 1, gap: 700 }, 2_000), None, "a trial is due");
+        }
     }
 }

@@ -264,6 +264,10 @@ impl<J: Job> Kind<J> {
     }
 
     pub(super) fn missed(&mut self, budget: Nanos, now: Nanos) {
+        // A job that never had time to run says nothing about the queue.
+        if budget <= self.mean_run().min(self.gap.get()) {
+            return;
+        }
         self.last_miss = Some(now);
         let backlog = self.backlog();
         self.discipline.missed(budget, backlog.drain_time() + self.mean_run() > budget, backlog, now);

@@ -48,7 +48,7 @@ pub(super) struct Demand {
 
 pub(super) enum Finding {
     /// The reading must go on.
-    None,
+    KeepMeasuring,
     /// A new reading must begin, at the same limit or another.
     Next,
     /// There is no sign that the service needs a limit.
@@ -72,19 +72,23 @@ impl LimitSearch {
 
     /// Takes the reading so far at the present limit.
     pub(super) fn consider(&mut self, reading: Reading, demand: Demand) -> Finding {
+        if self.limit > demand.ceiling {
+            (self.limit, self.base) = (demand.ceiling, None);
+        }
         // A longer step has a plainer effect, and makes do with a rougher reading.
         let is_precise = reading.variance <= (self.step.ln() / (2.0 * CONFIDENCE)).powi(2);
         let Some((base_limit, base)) = self.base else {
-            return if is_precise { self.go_on(reading, demand) } else { Finding::None };
+            return if is_precise { self.go_on(reading, demand) } else { Finding::KeepMeasuring };
         };
         let change = Change::between(base, reading, demand.budget);
         if change.advantage.abs() < change.error && !is_precise {
-            return Finding::None;
+            return Finding::KeepMeasuring;
         }
         self.base = None;
         // Nothing is learnt if concurrency did not follow the limit, or the service changed by itself meanwhile.
         let intended = (self.limit as f64 / base_limit as f64).ln();
-        let is_informative = change.callers / intended > 0.5 && change.gain < 2.0 * intended.abs() + change.error;
+        let plausible_gain = -4.0 * intended.abs() - change.error..2.0 * intended.abs() + change.error;
+        let is_informative = change.callers / intended > 0.5 && plausible_gain.contains(&change.gain);
         let was_confirmed = self.is_confirmed;
         if is_informative {
             self.is_confirmed |= change.shortfall() > f64::max(change.callers.abs(), change.error) / 2.0;
@@ -99,6 +103,9 @@ impl LimitSearch {
             // The service is past its best, and slow to measure, so the search turns at once and boldly.
             (self.limit, self.goes_up, self.step) = (base_limit, false, STEP.start().powi(4));
             self.go_on(base, demand)
+        } else if !is_informative && self.is_confirmed {
+            (self.limit, self.goes_up, self.step) = (base_limit, !self.goes_up, *STEP.start());
+            Finding::Next
         } else {
             self.go_back(base_limit, base, change, reading)
         }
@@ -139,11 +146,13 @@ impl LimitSearch {
     fn go_on(&mut self, reading: Reading, demand: Demand) -> Finding {
         let lateness = reading.run_time() / demand.budget as f64;
         // A search begins upwards, which holds up no job, unless jobs are failing and run for most of their time.
-        if !self.is_confirmed && demand.is_failing && lateness > 0.5 {
+        if !self.is_confirmed && demand.is_failing && lateness > 0.5 && !reading.has_stragglers {
             (self.goes_up, self.step) = (false, STEP.start().powi(4));
         }
         self.rest = self.rest.map(|jobs| jobs - reading.jobs);
-        let can_go_down = self.limit > 1 && (demand.has_slack || demand.is_failing) && self.rest[0] <= 0.0;
+        // A cut falls wholly on the jobs that finish, so it is a last resort where others keep their places.
+        let may_cut = demand.is_failing || (demand.has_slack && !reading.has_stragglers);
+        let can_go_down = self.limit > 1 && may_cut && self.rest[0] <= 0.0;
         let can_go_up = demand.queued > 0 && self.limit < demand.ceiling && self.rest[1] <= 0.0;
         if !self.is_reached(reading) || !(can_go_up || can_go_down) {
             // A pool that is stuck at its ceiling waits for a chance to try fewer.

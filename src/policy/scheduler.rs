@@ -258,7 +258,11 @@ impl<J: Job> Scheduler<J> {
             }
             // Kinds that have nothing running get in one at a time, or a flood of names would all start at once.
             let kind = &mut self.kinds[index];
-            if kind.running() == 0 && kind.has_extra() && std::mem::replace(&mut has_let_a_kind_in, true) {
+            if kind.running() == 0
+                && kind.queue.len() > 0
+                && kind.has_extra()
+                && std::mem::replace(&mut has_let_a_kind_in, true)
+            {
                 kind.wait_afresh(now);
             }
         }

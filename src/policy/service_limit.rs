@@ -16,25 +16,25 @@ pub(super) struct ServiceLimit {
     /// `None` while there is no limit.
     search: Option<LimitSearch>,
     window: Window,
-    /// The window opens once the running jobs have had time to fall in with the present limit.
-    is_settling: bool,
+    /// When the limit changed, until the running jobs have had time to fall in with it. The window then opens.
+    settling_since: Option<Nanos>,
     /// With no limit, the time that a job usually takes.
     usual: f64,
     /// The most jobs that ran at once when they last took their usual time.
     healthy_peak: Option<usize>,
-    /// When the last search ended, or when the limit was last reached.
+    /// When a search last began or ended, or when the limit was last reached.
     last_evidence: Option<Nanos>,
     /// Set where nothing else keeps jobs that compute in check, so that there must always be a limit.
     is_always_on: bool,
 }
 
 impl ServiceLimit {
-    /// With an `initial` limit, there is never none.
+    /// With an `initial` limit, there is always a limit.
     pub(super) fn new(initial: Option<usize>, now: Nanos) -> Self {
         Self {
             search: initial.map(LimitSearch::new),
             window: Window::starting(now),
-            is_settling: false,
+            settling_since: None,
             usual: f64::INFINITY,
             healthy_peak: None,
             last_evidence: None,
@@ -58,7 +58,7 @@ impl ServiceLimit {
     }
 
     fn begin_search(&mut self, limit: usize, now: Nanos) {
-        (self.search, self.is_settling, self.last_evidence) = (Some(LimitSearch::new(limit)), true, Some(now));
+        (self.search, self.settling_since, self.last_evidence) = (Some(LimitSearch::new(limit)), Some(now), Some(now));
         self.restart(now);
     }
 
@@ -100,16 +100,24 @@ impl ServiceLimit {
         if demand.running >= limit {
             self.last_evidence = Some(now);
         }
-        if self.is_settling {
-            if demand.running > limit || now.saturating_sub(run_time.max(demand.mean_run)) >= self.window.start() {
-                self.is_settling = demand.running > limit;
+        if let Some(since) = self.settling_since {
+            let is_over = demand.running > limit;
+            if is_over && run_time.saturating_mul(4) < now.saturating_sub(since) {
+                // A job that was let past the limit has come and gone, so those that fill it may never end.
+                return match self.is_always_on || demand.is_failing {
+                    true => self.begin_search(demand.running + 1, now),
+                    false => self.end_search(self.window.least_run_time().max(self.usual), now),
+                };
+            }
+            if is_over || now.saturating_sub(run_time.max(demand.mean_run)) >= self.window.start() {
+                self.settling_since = is_over.then_some(since);
                 self.restart(now);
             }
         } else if let Some(reading) = self.window.reading() {
             let finding = search.consider(reading, demand);
-            self.is_settling = search.limit() != limit;
+            self.settling_since = (search.limit() != limit).then_some(now);
             match finding {
-                Finding::None => {}
+                Finding::KeepMeasuring => {}
                 Finding::Next => self.restart(now),
                 Finding::NoLimit => self.end_search(reading.run_time(), now),
             }
@@ -129,13 +137,15 @@ impl ServiceLimit {
         if is_new && finished > 0.0 {
             self.usual = self.usual.min(window.most_run_time());
         }
-        let expected = window.concurrency() * window.length() / self.usual;
-        let has_slowed = time > SUSPICIOUS * self.usual * (1.0 + 1.0 / expected.sqrt());
-        let has_stopped = is_new && expected > SUSPICIOUS.powi(3) * finished;
-        let is_slow = expected >= FEWEST_JOBS && (has_slowed || has_stopped);
+        let expected_finishes = window.concurrency() * window.length() / self.usual;
+        let has_slowed = time > SUSPICIOUS * self.usual * (1.0 + 1.0 / expected_finishes.sqrt());
+        // While a new kind's concurrency is still rising, only a count far below what is due shows a collapse.
+        let has_stopped = is_new && expected_finishes > SUSPICIOUS.powi(3) * finished;
+        let is_slow = expected_finishes >= FEWEST_JOBS && (has_slowed || has_stopped);
         // Jobs that are all late lose nothing by a deep cut.
+        let has_collapsed = if is_new { is_slow || self.usual.is_infinite() } else { is_slow && demand.is_failing };
         let fewer = self.healthy_peak.unwrap_or(demand.running.div_ceil(4));
-        if time > demand.budget as f64 && (is_slow || self.usual.is_infinite()) && demand.running > fewer {
+        if time > demand.budget as f64 && has_collapsed && demand.running > fewer {
             return self.begin_search(fewer.max(1), now);
         }
         // To hold back jobs that have little time to spare could make them late, which they are not yet.
@@ -154,7 +164,7 @@ impl ServiceLimit {
         let is_steady = reading.concurrency > peak as f64 - (peak as f64).sqrt() / 2.0;
         if is_stale && is_steady && may_hold && peak > 1 {
             self.begin_search(peak, now);
-            (self.window, self.is_settling) = (window, false);
+            (self.window, self.settling_since) = (window, None);
             return;
         }
         // It falls by steps, so that one lucky window does not make all the others look slow.

@@ -8,7 +8,8 @@
 //! 2. The queue is longer than the workers can finish in time, so that some job must lose.
 //! 3. By the latest runs of its own kind, this job runs a real risk of being late.
 //!
-//! A load that is served wholly in time never meets the first, and what it follows cannot keep up the others.
+//! A load that is served wholly in time never meets the first, and an earlier overload cannot keep the
+//! others true.
 
 use std::collections::VecDeque;
 

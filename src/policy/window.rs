@@ -28,6 +28,8 @@ pub(super) struct Reading {
     pub(super) throughput: f64,
     /// The square of the throughput's relative standard error.
     pub(super) variance: f64,
+    /// Most of the running jobs are far older than those that finish, and may never end.
+    pub(super) has_stragglers: bool,
 }
 
 impl Window {
@@ -74,7 +76,8 @@ impl Window {
         self.occupancy / (self.finished + self.concurrency()).max(1.0)
     }
 
-    /// The most that a job can be taking, allowing for chance. It is infinite until one has finished.
+    /// The most that a job can be taking, allowing for chance: one standard error, and much more for the
+    /// first two or three jobs, which may be far quicker than the rest. It is infinite until one has finished.
     pub(super) fn most_run_time(&self) -> f64 {
         self.occupancy / self.finished * (1.0 + 1.0 / self.finished.sqrt() + FEWEST_JOBS / 2.0 / self.finished.powi(2))
     }
@@ -98,6 +101,7 @@ impl Window {
             concurrency,
             throughput: jobs / self.length(),
             variance: spread / self.finished,
+            has_stragglers: expected > 2.0 * self.finished,
         })
     }
 }

@@ -38,7 +38,7 @@ fn wait_for_jobs() {
     // A runtime's drop or `shutdown_timeout` has already decided how long the others' jobs get.
     let awaited = || Vec::from_iter(runtime::guards().into_iter().filter(|guard| !guard.is_draining()));
     let submissions = |guards: &[Arc<Guard>]| guards.iter().map(|guard| guard.submissions()).sum::<u64>();
-    let mut progress = Progress::of(awaited().iter().flat_map(Guard::counters));
+    let mut progress = Progress::of(|| awaited().iter().flat_map(Guard::counters).collect());
     while progress.stalled_for() < STALL_LIMIT {
         let guards = awaited();
         let before = submissions(&guards);

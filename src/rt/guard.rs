@@ -227,7 +227,7 @@ impl Guard {
     /// Holds up the runtime's drop until its jobs have ended or are stuck.
     fn drain(self: &Arc<Self>) {
         self.state.lock().phase = Phase::Draining;
-        let mut progress = Progress::of(self.counters());
+        let mut progress = Progress::of(|| Vec::from_iter(self.counters()));
         loop {
             let (submissions, unfinished) = (self.submissions(), self.unfinished());
             if unfinished == Unfinished::None && self.try_leave(submissions, Phase::Closed) {

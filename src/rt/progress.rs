@@ -12,30 +12,47 @@ const INTERVAL: Duration = Duration::from_millis(50);
 /// Counts some jobs, such as those of one pool.
 pub(super) type Counter = Box<dyn Fn() -> JobCounts>;
 
-pub(super) struct Progress {
+/// Jobs may lead to more jobs, in any pool. Progress is measured afresh for this many such generations.
+const GENERATIONS: u32 = 8;
+
+pub(super) struct Progress<F> {
+    /// Gives a counter for each pool that has jobs now.
+    find_counters: F,
     counters: Vec<(Remaining, Counter)>,
+    generations: u32,
     counted_at: Instant,
     advanced_at: Instant,
 }
 
-impl Progress {
-    pub(super) fn of(counters: impl IntoIterator<Item = Counter>) -> Self {
-        let counters = counters.into_iter().map(|count| (Remaining::new(count()), count)).collect();
+impl<F: Fn() -> Vec<Counter>> Progress<F> {
+    pub(super) fn of(find_counters: F) -> Self {
         let now = Instant::now();
-        Self { counters, counted_at: now, advanced_at: now }
+        let mut progress =
+            Self { find_counters, counters: Vec::new(), generations: 0, counted_at: now, advanced_at: now };
+        progress.count();
+        progress
     }
 
     /// For how long none of the counters has been seen to advance.
     pub(super) fn stalled_for(&mut self) -> Duration {
         if self.counted_at.elapsed() >= INTERVAL {
             self.counted_at = Instant::now();
-            for (remaining, count) in &mut self.counters {
-                if remaining.update(count()) {
-                    self.advanced_at = self.counted_at;
-                }
+            if self.count() {
+                self.advanced_at = self.counted_at;
             }
         }
         self.counted_at - self.advanced_at
+    }
+
+    /// Returns whether any counter has advanced.
+    fn count(&mut self) -> bool {
+        let advanced = self.counters.iter_mut().map(|(remaining, count)| usize::from(remaining.update(count())));
+        let has_advanced = advanced.sum::<usize>() > 0;
+        if self.generations < GENERATIONS && self.counters.iter().all(|(remaining, _)| remaining.to_goal == 0) {
+            self.generations += 1;
+            self.counters = (self.find_counters)().into_iter().map(|count| (Remaining::new(count()), count)).collect();
+        }
+        has_advanced
     }
 }
 
@@ -84,6 +101,22 @@ mod tests {
     #[test]
     fn jobs_that_replace_themselves_are_progress_only_once() {
         assert_eq!(advances(&[(2, 0), (2, 1), (2, 2), (2, 3), (2, 4)]), [true, true, false, false]);
+    }
+
+    #[test]
+    fn jobs_that_a_last_job_leads_to_are_progress_but_not_for_ever() {
+        let counts = std::rc::Rc::new(std::cell::Cell::new(JobCounts { unfinished: 1, ended: 0 }));
+        let seen = counts.clone();
+        let mut progress = Progress::of(move || {
+            let seen = seen.clone();
+            vec![Box::new(move || seen.get()) as Counter]
+        });
+        let mut advances = |unfinished, ended| {
+            counts.set(JobCounts { unfinished, ended });
+            progress.count()
+        };
+        assert!((1..=100).all(|ended| advances(101 - ended, ended)));
+        assert!((101..200).filter(|ended| advances(1, *ended)).count() < GENERATIONS as usize);
     }
 
     #[test]

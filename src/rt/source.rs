@@ -3,7 +3,11 @@
 // Loom models neither of those ends.
 #![cfg_attr(corepool_loom, allow(dead_code))]
 
-use super::RuntimeId;
+#[cfg(not(corepool_loom))]
+use tokio::runtime::Id as RuntimeId;
+
+#[cfg(corepool_loom)]
+type RuntimeId = ();
 
 /// A pool, as seen by whoever waits for its jobs.
 pub(crate) trait JobSource: Send + Sync {

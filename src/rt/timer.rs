@@ -4,7 +4,8 @@
 //! work on any thread, and a pool checks for stalls more often than that.
 //!
 //! All pools share the thread, so a waker given to this module may only pass the work on to a pool's
-//! own callback threads. It must take no pool's lock, and run no user's waker or destructor.
+//! own callback threads. It must take no pool's lock, and run no user's waker or destructor. The one
+//! exception is a pool that has no callback thread while the OS refuses to start one: its timeouts then fire here.
 
 use std::collections::BTreeMap;
 use std::task::Waker;

@@ -83,3 +83,25 @@ fn a_service_that_turns_slower_for_everyone_fails_no_request_that_has_time() {
         assert!(ours.failed == 0, "{budget} ms: {ours:?}");
     }
 }
+
+#[test]
+fn jobs_that_never_end_do_not_hold_up_the_others_of_their_kind() {
+    for (listeners, arrivals, capacity) in
+        [(40, clients(16), 3_200.0), (10, clients(30), 6_000.0), (40, Open(50.0), 50.0)]
+    {
+        let stream = Stream::new(Burst(listeners), Work::call(1e6), 100.0).then(0.2, arrivals, Work::call(5.0));
+        let ours = Scenario::new(2.0, [stream]).counting(1.0..25.0).run_one(DEFAULT);
+        assert!(ours.failed == 0 && ours.in_time >= 0.9 * capacity, "{listeners} listeners: {ours:?}");
+    }
+}
+
+#[test]
+fn a_pause_in_the_load_does_not_hold_the_limit_down() {
+    for pause_at in (0..20).map(|step| 2.0 + 0.013 * f64::from(step)) {
+        let small = Work::call(5.0).on(Service::Thrashes(8.0));
+        let stream = Stream::new(Open(200.0), small, 100.0).then(0.5, Open(2_400.0), small);
+        let stream = stream.then(pause_at, Open(0.0), small).then(7.0, Open(2_400.0), Work::call(5.0));
+        let ours = Scenario::new(2.0, [stream]).counting(8.0..9.0).run_one(DEFAULT);
+        assert_eq!(ours.failed, 0, "{ours:?}");
+    }
+}

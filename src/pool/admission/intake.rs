@@ -31,7 +31,7 @@ pub(in crate::pool) struct Credit {
     /// A worker is spinning, and has not been told of a job.
     pub(in crate::pool) has_spinner: bool,
     pub(in crate::pool) is_by_priority: bool,
-    /// The hint for the waiters of the next jobs, and for how many of those jobs it holds.
+    /// How soon the next jobs' results are expected, so that their waiters can choose to spin, and for how many jobs.
     pub(in crate::pool) forecast: Option<(Due, u8)>,
 }
 

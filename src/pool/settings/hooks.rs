@@ -46,7 +46,7 @@ impl Hooks {
     }
 }
 
-/// Between jobs a worker is inside its private runtime, which nobody drives. A hook gets one that works.
+/// Outside a job a worker has no runtime, so a hook gets the crate's own.
 fn call(what: &'static str, hook: Option<&Hook>) {
     if let Some(hook) = hook {
         let runtime = SubmitterRuntime::fallback().ok();

@@ -74,19 +74,27 @@ impl Meter {
         let off_cpu = self.run_time - computing;
         // The wait for a core takes microseconds to read, and matters only beside a fair amount of computing.
         let is_in_doubt = has_slept && computing >= WINDOW / 2 && off_cpu > computing / 16;
-        let (core_wait, blocked, is_exact) = match is_in_doubt.then(rt::time_waited_for_cores).flatten() {
+        let (core_wait, blocked, is_core_wait_known) = match is_in_doubt.then(rt::time_waited_for_cores).flatten() {
             Some(total) => {
                 let waited = self.core_wait.map_or(0, |before| total.saturating_sub(before));
                 (Some(total), off_cpu.saturating_sub(waited), self.core_wait.is_some())
             }
+            // It slept, so all its time off the core counts as blocked, and its wait for one is no longer known.
             None if has_slept => (self.core_wait.filter(|_| off_cpu <= computing), off_cpu, true),
+            // It never slept, so all its time off the core was a wait for one.
             None => (self.core_wait.map(|before| before + off_cpu), 0, true),
         };
         // The window's other jobs were short, so they are taken to have computed.
         let own_computing = computing.saturating_sub(self.run_time - self.run_time_of_kind);
         let of_kind = self.kind.map(|kind| (kind, own_computing, blocked.min(self.run_time_of_kind)));
         let is_measured = usage.is_some();
-        let sample = Sample { jobs: self.jobs, computing, blocked, is_measured, of_kind: of_kind.filter(|_| is_exact) };
+        let sample = Sample {
+            jobs: self.jobs,
+            computing,
+            blocked,
+            is_measured,
+            of_kind: of_kind.filter(|_| is_core_wait_known),
+        };
         *self = Self::opening(usage, core_wait);
         sample
     }

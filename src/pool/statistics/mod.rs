@@ -1,4 +1,5 @@
-//! What a pool counts. Nothing here decides anything, or touches anything but its own numbers.
+//! What a pool counts. Nothing here decides anything, or changes anything but its own numbers.
+//! The [`Meter`] asks the OS about a worker's thread, and others decide by what it finds.
 //!
 //! [`Counters`] and [`PeakTracker`] are a few integers under the pool's lock, because they must agree with
 //! its contents. Histograms and call sites are in the [`Recorder`], which has locks of its own.

@@ -130,7 +130,7 @@ impl Waking {
             workers.searching() == 0 && moving < self.cost.target_running() && work >= moving as u64 * WAKE_UP
         } else {
             // Each woken worker passes the wake-up on before it starts its job.
-            let coming = workers.searching() + if self.has_timer { workers.returning() } else { 0 };
+            let coming = workers.searching() + if self.has_timer { workers.delivering_promptly() } else { 0 };
             coming < ready && workers.searching() < self.cores
         };
         if is_needed { workers.notify_one() } else { None }
@@ -166,7 +166,7 @@ impl Waking {
         workers.searching() > 0 || (self.next_check <= now + TICK && self.jobs_are_short() && workers.moving() > 0)
     }
 
-    /// The hint for the waiters of the next jobs, and for how many of those it holds. Results come
+    /// How soon the next jobs' results are expected, and for how many jobs that holds. Results come
     /// quickly only from a worker that is awake, and has few jobs ahead.
     #[inline]
     pub(super) fn forecast(&self, workers: &Workers, backlog: usize) -> Option<(Due, u8)> {

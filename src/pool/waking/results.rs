@@ -91,7 +91,7 @@ impl HeldResults {
     /// Gives the results that no worker has come back for, and whether the wake list needs another thread.
     pub(super) fn take_overdue(&mut self, workers: &Workers, now: Nanos) -> (Vec<JobRef>, bool) {
         let is_late = workers.moving() == 0 || now.saturating_sub(self.since) >= TICK - STALL;
-        let is_batch_stalled = self.is_batch_out && workers.delivering() > workers.returning();
+        let is_batch_stalled = self.is_batch_out && workers.delivering() > workers.delivering_promptly();
         self.is_batch_out &= !is_batch_stalled && workers.delivering() > 0;
         (if is_late { mem::take(&mut self.jobs) } else { Vec::new() }, is_batch_stalled)
     }

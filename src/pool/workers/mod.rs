@@ -123,7 +123,7 @@ impl Workers {
 
     /// Those that are delivering, and are not presumed blocked.
     #[inline]
-    pub(super) fn returning(&self) -> usize {
+    pub(super) fn delivering_promptly(&self) -> usize {
         self.delivering[Progress::Moving as usize]
     }
 
