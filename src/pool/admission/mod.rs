@@ -2,7 +2,8 @@
 //!
 //! Admission only counts. A worker is free from the moment its job ends, asleep or not, and a job that
 //! an adaptive pool holds back has its place under `max` like any other. Which thread really takes a job
-//! is not decided here. This module may touch nothing but its own limits and the [`Occupancy`] it is given.
+//! is not decided here. The counting may touch nothing but its own limits and the [`Occupancy`] that it is
+//! given. The [`Intake`] keeps the jobs that came by the fast path, under a lock of its own, until they are collected.
 
 mod backoff;
 mod intake;

@@ -1,4 +1,5 @@
-//! The calls that users make on a pool. They may touch only the driver.
+//! The calls that users make on a pool. They reach it only through the driver, which lends them the locked
+//! state for a reading.
 
 mod builder;
 mod job_builder;

@@ -1,4 +1,5 @@
-//! Every job that a pool holds and has not started, and which goes next. It may touch only those jobs.
+//! Every job that a pool holds and has not started, and which goes next. It may touch only jobs and the
+//! policy, and is told when a job ends, so that it can pass its key on and learn from its run.
 //!
 //! ```text
 //! waiting for room ─▶ behind a key ─▶ pending ─▶ ready ─▶ a worker
@@ -31,11 +32,12 @@ pub(super) struct JobQueue {
     ready_len: usize,
     behind_key: usize,
     waiting_jobs: usize,
+    /// A ticket keeps the place of a `submit` call that is waiting for room, and has no closure.
     waiting_tickets: usize,
     keys: Keys,
     pending: Pending,
     waiters: Waiters,
-    /// The jobs that have been in no list by arrival: behind a key, waiting for room, or ranked.
+    /// The jobs whose place in the other lists does not show their age, oldest first.
     by_age: JobList<JobRef>,
 }
 
@@ -305,6 +307,7 @@ impl JobQueue {
 
     /// The job that has used a slot in the queue for longest. It is not for queues by priority.
     pub(super) fn oldest_queued(&mut self, free: usize) -> Option<JobRef> {
+        // This drops the dead entries at the front, so that the search below is short.
         self.by_age.first();
         let is_behind_key = |job: &&JobRef| job.state().place() == Some(Place::BehindKey);
         let behind_key = (self.behind_key > 0).then(|| self.by_age.iter().find(is_behind_key)).flatten();
@@ -330,7 +333,7 @@ impl JobQueue {
         self.pending.set_ceiling(ceiling);
     }
 
-    /// Changes how jobs take turns, but for the ready ones for which one of `free` workers is about to come.
+    /// Changes how jobs take turns, except for the ready ones for which one of `free` workers is about to come.
     pub(super) fn configure(&mut self, is_adaptive: bool, order: Order, free: usize, now: Nanos) {
         if (is_adaptive, order) == (self.pending.is_adaptive(), self.pending.order()) {
             return;

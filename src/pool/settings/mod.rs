@@ -1,4 +1,5 @@
-//! What users choose about a pool, and the check that their choices agree. It holds no state.
+//! What users choose about a pool, and the check that their choices agree. Their hooks and rejection handlers
+//! are here too, with the wrappers through which the driver calls them. It may touch no part of a pool.
 
 mod error;
 mod hooks;

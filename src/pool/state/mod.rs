@@ -172,7 +172,7 @@ impl State {
         output
     }
 
-    /// Leaves the intake open, so the only change allowed is `finish_job`. Also says whether it had to wait.
+    /// Only `finish_job` may follow, since the intake's jobs are not collected. Also says whether it had to wait.
     #[inline]
     pub(super) fn lock_between_jobs<'a>(&'a self, now: Nanos, actions: &'a mut Actions) -> (Locked<'a>, bool) {
         let (mut pool, has_waited) = self.inner.lock_noting_wait();
