@@ -69,10 +69,11 @@ pub use combinators::{
     UniformInputs, all_of, all_settled, any_of, as_completed, completed, first_success, promise,
 };
 pub use executor::{Callable, ExecutorService, InlineExecutor};
-pub use policy::{Behavior, Constraint};
+pub use policy::{Behavior, Constraint, TenantLimits};
 pub use pool::{
     Builder, CallSite, Histogram, JobBuilder, JobKind, Peak, PeakWatcher, Peaks, Pool, Queue, Refused, RejectedJob,
-    Rejection, RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, Usage,
+    Rejection, RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, TenantStats,
+    Usage,
 };
 pub use registry::{Registry, RegistryError};
 pub use schedule::{Delay, Repeat};

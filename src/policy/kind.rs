@@ -69,6 +69,8 @@ pub(super) struct Bounds {
 
 pub(super) struct Kind<J> {
     pub(super) queue: PriorityQueue<J>,
+    /// The jobs in `queue`, or those of this kind in a `FairQueue`.
+    pub(super) queued: usize,
     running: usize,
     /// The run time that it has been given. The kind with the least goes next.
     pub(super) service: Nanos,
@@ -102,6 +104,7 @@ impl<J: Job> Kind<J> {
     pub(super) fn new(order: Order, initial_limit: Option<usize>, now: Nanos) -> Self {
         Self {
             queue: PriorityQueue::new(order),
+            queued: 0,
             running: 0,
             service: 0,
             last_progress: now,
@@ -154,7 +157,7 @@ impl<J: Job> Kind<J> {
     }
 
     pub(super) fn last_active(&self, now: Nanos) -> Nanos {
-        if self.running + self.queue.len() > 0 { now } else { self.last_progress }
+        if self.running + self.queued > 0 { now } else { self.last_progress }
     }
 
     pub(super) fn behavior(&self) -> (Behavior, Option<u8>) {
@@ -169,7 +172,7 @@ impl<J: Job> Kind<J> {
 
     #[inline]
     pub(super) fn backlog(&self) -> Backlog {
-        Backlog { jobs: self.queue.len(), gap: self.gap.get() }
+        Backlog { jobs: self.queued, gap: self.gap.get() }
     }
 
     /// Whether it should not wait for the sake of others: its queue is `patience` run times long, or
@@ -180,21 +183,20 @@ impl<J: Job> Kind<J> {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, job: J, now: Nanos) {
-        if self.queue.len() == 0 {
+    pub(super) fn arrived(&mut self, now: Nanos) {
+        if self.queued == 0 {
             self.discipline.queue_was_empty(now);
             if self.running == 0 {
                 self.wait_afresh(now);
             }
         }
-        self.queue.push(job);
+        self.queued += 1;
     }
 
     #[inline]
     pub(super) fn pop(&mut self, now: Nanos) -> Option<J> {
-        let Some(longest_wait) = self.discipline.newest_first(self.backlog(), now) else { return self.queue.pop() };
-        let is_patient = |job: &J| job.budget() > longest_wait && now.saturating_sub(job.submitted()) > longest_wait;
-        if self.queue.peek().is_some_and(is_patient) { self.queue.pop() } else { self.queue.pop_newest() }
+        let newest_first = self.discipline.newest_first(self.backlog(), now);
+        self.queue.pop_under(newest_first, now)
     }
 
     /// Averages cover at least a few rounds of the running jobs, which may finish in bunches or sorted by length.
@@ -210,7 +212,7 @@ impl<J: Job> Kind<J> {
     }
 
     fn demand(&self, bounds: Bounds, now: Nanos) -> Demand {
-        let (running, queued, budget) = (self.running, self.queue.len(), self.budget);
+        let (running, queued, budget) = (self.running, self.queued, self.budget);
         let is_failing = self.last_miss.is_some_and(|time| now.saturating_sub(time) < budget / 4);
         let has_slack = self.backlog().drain_time() + self.mean_run() < budget / 3;
         let fills_cores = self.load() >= bounds.cores as u64 * CORE;
@@ -332,7 +334,7 @@ impl<J: Job> Kind<J> {
             // One more is allowed for a short job behind long ones, but a kind that is known to be slow gets
             // no second, and none at the cost of others, until it is overdue. Later ones come more slowly but in growing numbers,
             // which spares the memory of jobs that take a second, and still frees hundreds that spin.
-            if self.queue.len() > 0 && ((stall.extras == 0 && is_alone) || self.is_overdue(now)) {
+            if self.queued > 0 && ((stall.extras == 0 && is_alone) || self.is_overdue(now)) {
                 stall.unused = 1 + stall.extras / 8;
                 stall.extras += stall.unused;
             }

@@ -10,25 +10,38 @@
 //! | `ServiceLimit`, `LimitSearch` | How many callers the service behind a kind can use |
 //! | `Discipline` | Whether a kind's oldest or newest job goes first |
 //! | [`PriorityQueue`] | The order of jobs that have priorities |
+//! | [`FairQueue`] | Once jobs have tenants or weights, which goes next, and which loses its place in a full queue |
+//! | [`FairLine`] | Which tenant's waiter gets the next room |
 //! | [`Shedder`] | On every pool, which jobs are given up before their deadline |
 
 mod cpu_share;
 mod discipline;
+mod fair_line;
+mod fair_queue;
 mod job_list;
 mod kind;
 mod limit_search;
 mod priority;
+mod quota;
 mod scheduler;
 mod service_limit;
 mod shedding;
 #[cfg(test)]
 mod simulation;
+mod tenants;
+mod weight_budget;
 mod window;
 
+use std::sync::Arc;
+
+pub(crate) use fair_line::FairLine;
+pub(crate) use fair_queue::FairQueue;
 pub(crate) use job_list::JobList;
 pub(crate) use kind::Activity;
 pub use kind::{Behavior, Constraint};
 pub(crate) use priority::{Order, PriorityQueue};
+pub(crate) use quota::Quotas;
+pub use quota::TenantLimits;
 pub(crate) use scheduler::{KindReport, Machine, Scheduler};
 pub(crate) use shedding::Shedder;
 
@@ -52,8 +65,15 @@ pub(crate) trait Job: Clone {
     }
 }
 
+/// What sharing between tenants also reads from a job.
+pub(crate) trait TenantJob: Job {
+    fn id(&self) -> u64;
+    fn tenant(&self) -> &Option<Arc<str>>;
+    fn weight(&self) -> usize;
+}
+
 /// Numbers a kind of job. The caller decides which jobs are alike, and keeps the numbers small.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KindId(pub(crate) usize);
 
 /// The jobs that wait for the same workers.

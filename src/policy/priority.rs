@@ -106,9 +106,12 @@ impl<J: Job> PriorityQueue<J> {
         self.pop_with(JobList::pop_first)
     }
 
-    /// Like `pop`, but of the jobs that have no priority it takes the newest.
-    pub(super) fn pop_newest(&mut self) -> Option<J> {
-        self.pop_with(JobList::pop_last)
+    /// Like `pop`, but follows what `Discipline::newest_first` has said about the jobs that have no priority.
+    #[inline]
+    pub(super) fn pop_under(&mut self, newest_first: Option<Nanos>, now: Nanos) -> Option<J> {
+        let Some(longest_wait) = newest_first else { return self.pop() };
+        let is_patient = |job: &J| job.budget() > longest_wait && now.saturating_sub(job.submitted()) > longest_wait;
+        if self.peek().is_some_and(is_patient) { self.pop() } else { self.pop_with(JobList::pop_last) }
     }
 
     #[inline]

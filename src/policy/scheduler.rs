@@ -83,6 +83,7 @@ impl<J: Job> Scheduler<J> {
     pub(crate) fn reset(&mut self, order: Order) -> Vec<J> {
         (self.order, self.queued) = (order, 0);
         self.waiting.clear();
+        self.kinds.iter_mut().for_each(|kind| kind.queued = 0);
         self.kinds.iter_mut().flat_map(|kind| kind.queue.reset(order)).collect()
     }
 
@@ -101,12 +102,19 @@ impl<J: Job> Scheduler<J> {
 
     #[inline]
     pub(crate) fn push(&mut self, id: KindId, job: J, now: Nanos) {
+        self.arrived(id, now);
+        self.kinds[id.0].queue.push(job);
+    }
+
+    /// Counts a job as queued. If the caller keeps it, it uses `turn_of` and `take` in place of `release`.
+    #[inline]
+    pub(crate) fn arrived(&mut self, id: KindId, now: Nanos) {
         let kind = &mut self.kinds[id.0];
-        if kind.queue.len() == 0 {
+        if kind.queued == 0 {
             self.waiting.push(id);
             kind.service = kind.service.max(self.service);
         }
-        kind.push(job, now);
+        kind.arrived(now);
         self.queued += 1;
     }
 
@@ -116,10 +124,12 @@ impl<J: Job> Scheduler<J> {
         self.dequeued(id);
     }
 
+    /// Undoes `arrived`.
     #[inline]
-    fn dequeued(&mut self, id: KindId) {
+    pub(crate) fn dequeued(&mut self, id: KindId) {
         self.queued -= 1;
-        if self.kinds[id.0].queue.len() == 0 {
+        self.kinds[id.0].queued -= 1;
+        if self.kinds[id.0].queued == 0 {
             self.waiting.retain(|other| *other != id);
         }
     }
@@ -139,12 +149,23 @@ impl<J: Job> Scheduler<J> {
                 best = best.filter(|(first, _)| *first <= turn).or(Some((turn, id)));
             }
         }
-        let ((_, service), id) = best?;
+        let (_, id) = best?;
         let job = self.kinds[id.0].pop(now)?;
-        self.service = self.service.max(service);
-        self.dequeued(id);
-        self.started(id, &job, now);
+        self.take(id, &job, now);
         Some((id, job))
+    }
+
+    /// If a job of this kind may start now, the run time that the kind has had.
+    pub(crate) fn turn_of(&mut self, id: KindId, now: Nanos) -> Option<Nanos> {
+        (self.running < self.ceiling && self.may_start(id, now)).then(|| self.kinds[id.0].service)
+    }
+
+    /// Counts a queued job as running.
+    #[inline]
+    pub(crate) fn take(&mut self, id: KindId, job: &J, now: Nanos) {
+        self.service = self.service.max(self.kinds[id.0].service);
+        self.dequeued(id);
+        self.started(id, job, now);
     }
 
     /// Counts a job that starts without having been queued.
@@ -207,7 +228,7 @@ impl<J: Job> Scheduler<J> {
         // No kind can crowd another out: one that is within its equal part goes ahead, and so does
         // the first job of one that has none running.
         self.load + kind.share() / 4 <= self.capacity_for(kind)
-            || (kind.load() + kind.share()) * self.waiting.len() as u64 <= cores
+            || (kind.load() + kind.share()) * self.waiting.len().max(1) as u64 <= cores
             || (kind.running() == 0 && self.load + kind.share() <= 2 * cores)
     }
 
@@ -253,13 +274,13 @@ impl<J: Job> Scheduler<J> {
         for index in 0..self.kinds.len() {
             let activity = seen.iter().find(|(id, _)| id.0 == index).map(|(_, activity)| *activity);
             let kind = &self.kinds[index];
-            if activity.is_some() || (kind.queue.len() > 0 && now >= kind.next_check()) {
+            if activity.is_some() || (kind.queued > 0 && now >= kind.next_check()) {
                 self.update(KindId(index), |kind| kind.check(activity.unwrap_or_default(), cores, is_alone, now));
             }
             // Kinds that have nothing running get in one at a time, or a flood of names would all start at once.
             let kind = &mut self.kinds[index];
             if kind.running() == 0
-                && kind.queue.len() > 0
+                && kind.queued > 0
                 && kind.has_extra()
                 && std::mem::replace(&mut has_let_a_kind_in, true)
             {
@@ -291,7 +312,7 @@ impl<J: Job> Scheduler<J> {
             let limits = limits.into_iter().filter_map(|(limit, constraint)| Some((limit?, constraint)));
             let (limit, limited_by) = limits.min_by_key(|(limit, _)| *limit).expect("there is always a ceiling");
             let ((behavior, cpu_percent), is_overloaded) = (kind.behavior(), kind.is_overloaded());
-            let (running, queued) = (kind.running(), kind.queue.len());
+            let (running, queued) = (kind.running(), kind.queued);
             let is_overloaded = is_overloaded && queued > 0;
             KindReport { id, behavior, cpu_percent, limit, limited_by, running, queued, is_overloaded }
         })

@@ -31,4 +31,4 @@ pub(crate) use driver::{JobSpec, Shared};
 pub use lifecycle::RunState;
 pub use settings::{Queue, Refused, RejectedJob, Rejection, RejectionHandler, Settings, SettingsError};
 pub(crate) use state::Booking;
-pub use statistics::{CallSite, Histogram, JobKind, Peak, Peaks, RunningJob, Stats, Usage};
+pub use statistics::{CallSite, Histogram, JobKind, Peak, Peaks, RunningJob, Stats, TenantStats, Usage};

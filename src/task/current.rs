@@ -51,6 +51,18 @@ pub(crate) fn is_running_here(job: &JobRef) -> bool {
     any_running(|running| Arc::ptr_eq(running, job))
 }
 
+/// Tells the pools of the weighted jobs on this thread that those jobs are about to wait for others.
+pub(super) fn report_join() {
+    let weighted = RefCell::new(Vec::new());
+    any_running(|job| {
+        weighted.borrow_mut().extend((job.options().weight() > 0).then(|| job.clone()));
+        false
+    });
+    for job in weighted.into_inner() {
+        job.origin().owner().into_iter().for_each(|pool| pool.joined(&job));
+    }
+}
+
 /// Whether the job that calls this has been asked to stop.
 ///
 /// It turns true when the job's task is cancelled, when its timeout expires, and when its pool is

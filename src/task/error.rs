@@ -131,6 +131,16 @@ pub enum RejectReason {
     /// No worker is free, and the thread that waits for the job has too little stack left to run it.
     /// That takes a third of the stack, and more for a large closure.
     TooDeep,
+    /// The job had been queued, and lost its place to another [tenant](crate::JobBuilder::tenant)'s: the pool was
+    /// full, and its own tenant held the most.
+    Displaced,
+    /// The job's [weight](crate::JobBuilder::weight) is above the pool's whole budget.
+    TooHeavy {
+        /// The job's weight.
+        weight: usize,
+        /// The pool's [`weight_budget`](crate::Settings::weight_budget).
+        budget: usize,
+    },
 }
 
 /// How full a pool was when it rejected a job.
@@ -179,6 +189,10 @@ impl fmt::Display for Rejected {
             }
             RejectReason::NoThread(cause) => write!(f, "no thread could be started: {cause}"),
             RejectReason::WouldDeadlock => f.write_str("an earlier job with the same key is waiting for it"),
+            RejectReason::Displaced => f.write_str("it is full, and the job's tenant held the most of its queue"),
+            RejectReason::TooHeavy { weight, budget } => {
+                write!(f, "its weight of {weight} is above the whole `weight_budget` of {budget}")
+            }
             RejectReason::TooDeep => {
                 f.write_str("jobs that wait for jobs are nested too deeply for the stack; raise `stack_size`")
             }

@@ -10,6 +10,7 @@ use std::task::{Context, Poll, Waker};
 
 use tokio::task::coop;
 
+use super::current::report_join;
 use super::wait::Sleeper;
 use super::{Error, Help, JobRef, Place, Poller, Role, Site, Stage, cancel_all, in_job};
 use crate::clock::{self, MILLISECOND, NEVER, Nanos};
@@ -81,6 +82,9 @@ impl Helper {
             retry_at: NEVER,
             idle_since: None,
         };
+        if helper.is_in_job {
+            report_join();
+        }
         let mut inputs = Vec::new();
         stage.for_each_job(&mut |job| helper.search(job, &mut inputs));
         helper.candidates.reverse();

@@ -19,6 +19,8 @@ pub(crate) trait Owner: Send + Sync {
     fn set_deadline_timer(&self, at: Nanos);
     /// The calling thread is about to block on `job`: runs it there, if it should.
     fn help(&self, job: &JobRef) -> Help;
+    /// A weighted job that is running has begun to wait for others.
+    fn joined(&self, job: &JobRef);
 }
 
 /// What came of offering a blocked thread to a job that it is waiting for.

@@ -18,6 +18,8 @@ mod process;
 mod refused_threads;
 mod runtimes;
 mod settings;
+mod tenants;
 mod timeouts;
 mod unruly_code;
 mod waiting;
+mod weights;

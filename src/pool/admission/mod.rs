@@ -79,6 +79,11 @@ impl Admission {
         self.slots(pool) > self.reserved
     }
 
+    /// Whether a worker is left for one more job, beside the `ready` ones and those that have reserved room.
+    pub(super) fn has_worker(&self, pool: Occupancy, ready: usize) -> bool {
+        self.takers(pool) > ready + self.reserved
+    }
+
     /// How many more jobs come before one starts a thread by arriving, if any will.
     ///
     /// The JDK's order is a core thread, the queue, an extra thread. Tomcat's is an idle worker, a new

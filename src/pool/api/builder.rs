@@ -1,9 +1,10 @@
 //! Making a pool.
 
-use std::fmt;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use super::Pool;
+use crate::policy::TenantLimits;
 use crate::pool::driver::Shared;
 use crate::pool::settings::{Hooks, Queue, Rejection, Settings, SettingsError, setters};
 use crate::rt;
@@ -41,6 +42,18 @@ impl Builder {
     /// See [`Settings::adaptive`].
     pub fn adaptive(mut self) -> Self {
         self.settings = self.settings.adaptive();
+        self
+    }
+
+    /// See [`Settings::tenant`].
+    pub fn tenant(mut self, key: impl Display, limits: TenantLimits) -> Self {
+        self.settings = self.settings.tenant(key, limits);
+        self
+    }
+
+    /// See [`Settings::tenant_defaults`].
+    pub fn tenant_defaults(mut self, limits: TenantLimits) -> Self {
+        self.settings = self.settings.tenant_defaults(limits);
         self
     }
 

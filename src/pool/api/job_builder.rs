@@ -1,6 +1,7 @@
 //! The ways to submit a job.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::future::Future;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::panic::Location;
@@ -30,7 +31,7 @@ pub struct JobBuilder<'a> {
 }
 
 impl Pool {
-    /// Gives one job a name, a priority, a deadline or a key.
+    /// Gives one job a name, a priority, a deadline, a key, a tenant or a weight.
     #[inline]
     #[track_caller]
     pub fn job(&self) -> JobBuilder<'_> {
@@ -75,6 +76,45 @@ impl JobBuilder<'_> {
             static HASHER: RandomState = RandomState::new();
         }
         self.spec.options.key = Some(HASHER.hash_one(key));
+        self
+    }
+
+    /// Says whose job it is. Two keys are the same tenant if they print alike.
+    ///
+    /// The tenants that have work share the workers by run time, and a lone one may use them all. Priorities
+    /// order the jobs of one tenant. In a full queue, the tenant that holds the most gives up its newest job,
+    /// which ends as [displaced](crate::RejectReason::Displaced). Jobs that have no tenant count as one more.
+    /// [`Settings::tenant`](crate::Settings::tenant) sets shares and caps.
+    ///
+    /// ```
+    /// # let pool = corepool::Pool::builder("reports").build()?;
+    /// let report = pool.job().tenant("acme").supply_async(|| "42 orders");
+    /// assert_eq!(report.join()?, "42 orders");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn tenant(mut self, key: impl Display) -> Self {
+        self.spec.options.sharing.get_or_insert_default().tenant = Some(key.to_string().into());
+        self
+    }
+
+    /// How much of the pool's [`weight_budget`](crate::Settings::weight_budget) the job takes while it runs.
+    /// The default is 0.
+    ///
+    /// It stays queued until it fits, and once its turn has come no other weighted job goes past it. A job
+    /// above the whole budget is [refused](crate::RejectReason::TooHeavy). A weighted job never runs on its caller.
+    ///
+    /// If every job that holds some of the budget has joined another job, a joined one that does not fit runs
+    /// all the same, one at a time, since waiting might never end.
+    ///
+    /// ```
+    /// let pool = corepool::Pool::builder("images").weight_budget(512 << 20).build()?;
+    /// let (width, height) = (4000, 3000);
+    /// let pixels = pool.job().weight(4 * width * height).supply_async(move || width * height);
+    /// assert_eq!(pixels.join()?, 12_000_000);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn weight(mut self, weight: usize) -> Self {
+        self.spec.options.sharing.get_or_insert_default().weight = weight;
         self
     }
 }

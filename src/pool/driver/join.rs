@@ -54,7 +54,7 @@ impl Shared {
 }
 
 /// The pool's deadline timer looks only at queued jobs and at each worker's own.
-fn take_own_timer(job: &JobRef) {
+pub(super) fn take_own_timer(job: &JobRef) {
     if job.give_own_timer() {
         job.set_timer();
     }

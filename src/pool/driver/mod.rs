@@ -224,4 +224,8 @@ impl Owner for Shared {
     fn help(&self, job: &JobRef) -> Help {
         self.help(job)
     }
+
+    fn joined(&self, job: &JobRef) {
+        self.update(|pool| pool.joined(job));
+    }
 }

@@ -92,7 +92,8 @@ impl Shared {
     pub(super) fn enter_fast(&self, job: &JobRef) -> bool {
         // These are read before a worker can have the job, since afterwards its cache line may be on another core.
         let (deadline, Some(runtime)) = (job.deadline(), &job.origin().runtime) else { return false };
-        let is_in = job.options().key.is_none() && self.state.try_fast_path(job.clone());
+        let options = job.options();
+        let is_in = options.key.is_none() && !options.needs_fair_queue() && self.state.try_fast_path(job.clone());
         if is_in {
             runtime.job_submitted();
             if deadline != NEVER {
@@ -129,10 +130,27 @@ impl Shared {
             Verdict::NoRoom => return Ok(false),
             Verdict::RunOnCaller => self.run_on_caller(job),
             Verdict::AskHandler(handler, error) => self.ask_handler(&handler, job, error)?,
+            Verdict::Displaced(loser) => return self.hand_over(job, &loser),
             Verdict::StartWorker(_) => unreachable!("`enter` starts the worker"),
         }
         job.limit(job.deadline());
         Ok(true)
+    }
+
+    /// Offers the handler the job whose place `job` has taken.
+    #[cold]
+    fn hand_over(
+        &self,
+        job: &JobRef,
+        (loser, handler, error): &(JobRef, RejectionHandler, Error),
+    ) -> Result<bool, Error> {
+        // The new job is queued, and needs its timer however long the handler takes.
+        let is_taken = self.follow(job, Verdict::Taken);
+        join::take_own_timer(loser);
+        if let Err(error) = self.ask_handler(handler, loser, error.clone()) {
+            loser.fail_in_background(error);
+        }
+        is_taken
     }
 
     /// Returns the error if the handler gave the job back.

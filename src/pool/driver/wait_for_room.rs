@@ -76,7 +76,7 @@ struct Ticket<'a> {
 
 impl<'a> Ticket<'a> {
     fn take(pool: &'a Shared, job: &JobRef) -> Self {
-        let options = Options { key: job.options().key, ..Options::NONE };
+        let options = Options { key: job.options().key, sharing: job.options().sharing.clone(), ..Options::NONE };
         let cell: JobRef = Job::new(NoWork::<()>(PhantomData), options, Role::Ticket, job.origin().clone(), job.site());
         if !pool.update(|pool| pool.wait_for_room(&cell)) {
             cell.claim();

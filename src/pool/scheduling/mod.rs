@@ -5,12 +5,13 @@
 //! waiting for room ─▶ behind a key ─▶ pending ─▶ ready ─▶ a worker
 //! ```
 //!
-//! A job skips the steps that do not concern it. *Pending* jobs wait for their turn, by priority or until
-//! an adaptive pool lets them start. *Ready* jobs start in their order, and those for which a worker is
-//! free are never overtaken or evicted. Pending and ready jobs together are the *runnable* ones.
+//! A job skips the steps that do not concern it. *Pending* jobs wait for their turn, by priority, by tenant,
+//! for the weight budget or until an adaptive pool lets them start. *Ready* jobs start in their order, and those
+//! for which a worker is free are never overtaken or evicted. Pending and ready jobs together are the *runnable* ones.
 //!
 //! A job is taken out of any list by claiming it, which is done under the pool's lock.
 
+mod fairness;
 mod keys;
 mod kinds;
 mod pending;
@@ -24,7 +25,7 @@ use crate::clock::Nanos;
 use crate::policy::{Activity, JobList, KindId, KindReport, Machine, Order};
 use crate::task::{JobRef, Place, Role, Site};
 use keys::Keys;
-use pending::Pending;
+use pending::{Mode, Pending};
 use waiters::Waiters;
 
 pub(super) struct JobQueue {
@@ -86,14 +87,15 @@ impl JobQueue {
         self.runnable() + self.behind_key + self.waiters()
     }
 
+    /// Whether a new job may go before those that are queued.
     #[inline]
     pub(super) fn is_by_priority(&self) -> bool {
-        self.pending.order() != Order::Arrival
+        self.pending.mode().order != Order::Arrival || self.is_fair()
     }
 
     #[inline]
     pub(super) fn is_adaptive(&self) -> bool {
-        self.pending.is_adaptive()
+        self.pending.mode().is_adaptive
     }
 
     /// The job that has `job`'s key now, which may be `job` itself.
@@ -112,12 +114,15 @@ impl JobQueue {
     pub(super) fn push(&mut self, job: JobRef, now: Nanos) {
         let from = job.state().place().expect("a job is claimed only under the pool's lock");
         let is_behind = job.options().key.is_some_and(|key| !self.keys.enter(key, &job));
-        if from == Place::Queue && (is_behind || self.pending.order().ranks(&job)) {
+        if from == Place::Queue && (is_behind || self.is_fair() || self.pending.mode().order.ranks(&job)) {
             self.note_age(&job);
         }
         if is_behind {
             job.relocate(from, Place::BehindKey);
             self.behind_key += 1;
+            if self.is_fair() {
+                self.pending.fair.enter(&job);
+            }
         } else {
             self.make_runnable(job, from, now);
         }
@@ -194,7 +199,7 @@ impl JobQueue {
             Place::BehindKey => self.behind_key -= 1,
             Place::Waiting => {
                 *self.waiter_count(job) -= 1;
-                self.waiters.compact(self.waiters());
+                self.waiters.withdrawn(job, self.waiters());
             }
         }
         Some(place)
@@ -207,6 +212,9 @@ impl JobQueue {
         }
         // It has no worker of its own. If it counted as running, the ceiling would keep an idle worker from a job.
         self.pending.ended(job, None, now);
+        if self.is_fair() {
+            self.pending.fair.nest(job, now);
+        }
     }
 
     /// Claims a job that will never run. Returns false if someone else has it.
@@ -305,8 +313,11 @@ impl JobQueue {
         self.lists().filter_map(JobList::first).min_by_key(|job| job.submitted())
     }
 
-    /// The job that has used a slot in the queue for longest. It is not for queues by priority.
-    pub(super) fn oldest_queued(&mut self, free: usize) -> Option<JobRef> {
+    /// The job that has used a slot in the queue for longest, of `newcomer`'s tenant. It is not for queues by priority.
+    pub(super) fn oldest_queued(&mut self, newcomer: &JobRef, free: usize) -> Option<JobRef> {
+        if self.is_fair() {
+            return self.fair().oldest_like(newcomer).cloned();
+        }
         // This drops the dead entries at the front, so that the search below is short.
         self.by_age.first();
         let is_behind_key = |job: &&JobRef| job.state().place() == Some(Place::BehindKey);
@@ -320,10 +331,13 @@ impl JobQueue {
     pub(super) fn drain(&mut self, free: usize, now: Nanos) -> Vec<JobRef> {
         self.release(free, now);
         let kept = free.min(self.ready_len);
-        self.configure(false, self.pending.order(), kept, now);
-        self.release(usize::MAX, now);
-        let not_runnable = self.by_age.iter().filter(|job| job.state().place() != Some(Place::Queue));
-        let jobs: Vec<_> = self.ready.iter().skip(kept).chain(not_runnable).cloned().collect();
+        self.configure(false, self.pending.mode().order, kept, now);
+        // In fair mode a job is released only against its tenant's cap and the budget, so those stay pending.
+        self.release(if self.is_fair() { 0 } else { usize::MAX }, now);
+        let is_not_ready = |job: &&JobRef| job.state().place() != Some(Place::Queue) || Tag::of(job).is_pending;
+        let mut not_ready: Vec<_> = self.by_age.iter().filter(is_not_ready).collect();
+        not_ready.sort_by_key(|job| job.state().place() != Some(Place::Queue));
+        let jobs: Vec<_> = self.ready.iter().skip(kept).chain(not_ready).cloned().collect();
         // The last goes first, so that no job behind a key becomes runnable on the way.
         jobs.iter().rev().for_each(|job| _ = self.remove(job, now));
         jobs
@@ -335,7 +349,11 @@ impl JobQueue {
 
     /// Changes how jobs take turns, except for the ready ones for which one of `free` workers is about to come.
     pub(super) fn configure(&mut self, is_adaptive: bool, order: Order, free: usize, now: Nanos) {
-        if (is_adaptive, order) == (self.pending.is_adaptive(), self.pending.order()) {
+        self.set_mode(Mode { is_adaptive, order, ..self.pending.mode() }, free, now);
+    }
+
+    fn set_mode(&mut self, mode: Mode, free: usize, now: Nanos) {
+        if mode == self.pending.mode() {
             return;
         }
         let mut kept: Vec<_> = std::iter::from_fn(|| self.ready.pop_first()).collect();
@@ -343,11 +361,9 @@ impl JobQueue {
         self.ready_len = kept.len();
         kept.into_iter().for_each(|job| self.ready.push(job));
         jobs.iter().for_each(|job| self.pending.ended(job, None, now));
-        let mut pending = self.pending.reset(is_adaptive, order);
-        sort_by_age(&mut pending);
-        jobs.extend(pending);
+        jobs.extend(self.pending.reset(mode));
         let mut by_age: Vec<_> = std::iter::from_fn(|| self.by_age.pop_first()).collect();
-        by_age.extend(jobs.iter().filter(|job| order.ranks(*job)).cloned());
+        by_age.extend(jobs.iter().filter(|job| mode.is_fair || mode.order.ranks(*job)).cloned());
         sort_by_age(&mut by_age);
         by_age.into_iter().for_each(|job| self.by_age.push(job));
         jobs.into_iter().for_each(|job| self.make_runnable(job, Place::Queue, now));
@@ -358,6 +374,7 @@ impl JobQueue {
         self.by_age.compact(self.len());
         if self.len() == 0 {
             self.lists().for_each(JobList::shrink);
+            self.pending.end_fair_mode();
         }
     }
 

@@ -2,10 +2,12 @@
 //!
 //! This file tells the types in `policy` what happens to the pool's jobs.
 
+use std::sync::Arc;
+
 use super::kinds::Kinds;
 use crate::clock::{NEVER, Nanos};
 use crate::policy::{self, Activity, Backlog, JobList, KindId, KindReport, Machine, Order, PriorityQueue};
-use crate::policy::{Job as _, Scheduler, Shedder};
+use crate::policy::{FairQueue, Job as _, Scheduler, Shedder};
 use crate::task::{JobRef, Site};
 
 impl policy::Job for JobRef {
@@ -30,6 +32,29 @@ impl policy::Job for JobRef {
     }
 }
 
+impl policy::TenantJob for JobRef {
+    fn id(&self) -> u64 {
+        self.state().id()
+    }
+
+    fn tenant(&self) -> &Option<Arc<str>> {
+        self.options().tenant()
+    }
+
+    fn weight(&self) -> usize {
+        self.options().weight()
+    }
+}
+
+/// How jobs take turns.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Mode {
+    pub(super) is_adaptive: bool,
+    pub(super) order: Order,
+    /// From the first job that has a tenant or a weight until the pool is idle, every job goes through `fair`.
+    pub(super) is_fair: bool,
+}
+
 /// What the pool has noted in a job. It changes only under the pool's lock.
 #[derive(Clone, Copy, Default)]
 pub(in crate::pool) struct Tag {
@@ -52,8 +77,11 @@ impl Tag {
 }
 
 pub(super) struct Pending {
-    is_adaptive: bool,
-    order: Order,
+    mode: Mode,
+    /// Boxed, to keep it out of the cache lines of pools that never use it.
+    pub(super) fair: Box<FairQueue<JobRef>>,
+    /// The pending jobs in `fair` that the scheduler does not count, since the pool's size is fixed.
+    fair_without_kind: usize,
     /// The jobs of a pool that has a fixed size and a queue by priority.
     by_priority: PriorityQueue<JobRef>,
     /// The jobs of an adaptive pool. It goes on counting those that it released if the pool turns fixed.
@@ -66,8 +94,9 @@ impl Pending {
     pub(super) fn new(machine: Machine) -> Self {
         let order = Order::Arrival;
         Self {
-            is_adaptive: false,
-            order,
+            mode: Mode::default(),
+            fair: Box::new(FairQueue::new(order)),
+            fair_without_kind: 0,
             by_priority: PriorityQueue::new(order),
             scheduler: Scheduler::new(machine, 1, order),
             shedder: Shedder::default(),
@@ -77,36 +106,41 @@ impl Pending {
 
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.by_priority.len() + self.scheduler.queued()
+        self.by_priority.len() + self.scheduler.queued() + self.fair_without_kind
     }
 
     #[inline]
-    pub(super) fn order(&self) -> Order {
-        self.order
-    }
-
-    #[inline]
-    pub(super) fn is_adaptive(&self) -> bool {
-        self.is_adaptive
+    pub(super) fn mode(&self) -> Mode {
+        self.mode
     }
 
     /// Whether jobs simply start in the order in which they came, and never stop here.
     #[inline]
     pub(super) fn is_bypassed(&self) -> bool {
-        !self.is_adaptive && self.order == Order::Arrival
+        !self.mode.is_adaptive && !self.mode.is_fair && self.mode.order == Order::Arrival
     }
 
     pub(super) fn set_ceiling(&mut self, ceiling: usize) {
         self.scheduler.set_ceiling(ceiling);
     }
 
-    /// Takes every job out, in no particular order, and treats later ones as it is told.
-    pub(super) fn reset(&mut self, is_adaptive: bool, order: Order) -> Vec<JobRef> {
-        (self.is_adaptive, self.order) = (is_adaptive, order);
-        let mut jobs = self.by_priority.reset(order);
-        jobs.extend(self.scheduler.reset(order));
+    /// Takes every job out, oldest first, and treats later ones as it is told.
+    pub(super) fn reset(&mut self, mode: Mode) -> Vec<JobRef> {
+        (self.mode, self.fair_without_kind) = (mode, 0);
+        let mut jobs = self.by_priority.reset(mode.order);
+        jobs.extend(self.scheduler.reset(mode.order));
+        super::sort_by_age(&mut jobs);
+        jobs.extend(self.fair.reset(mode.order));
         jobs.iter().for_each(|job| Tag::default().store(job));
         jobs
+    }
+
+    /// Goes back to the cheaper ways of taking turns, unless `fair` still counts a running job. None may be queued.
+    pub(super) fn end_fair_mode(&mut self) {
+        if self.mode.is_fair && self.fair.is_empty() {
+            self.mode.is_fair = false;
+            self.fair.shrink();
+        }
     }
 
     #[inline]
@@ -122,18 +156,50 @@ impl Pending {
 
     #[inline]
     pub(super) fn push(&mut self, job: JobRef, now: Nanos) {
-        let kind = self.is_adaptive.then(|| self.kind_of(&job, now));
+        let kind = self.mode.is_adaptive.then(|| self.kind_of(&job, now));
         Tag { kind, is_pending: true }.store(&job);
         match kind {
+            _ if self.mode.is_fair => self.push_fair(job, kind, now),
             Some(kind) => self.scheduler.push(kind, job, now),
             None => self.by_priority.push(job),
         }
     }
 
+    fn push_fair(&mut self, job: JobRef, kind: Option<KindId>, now: Nanos) {
+        match kind {
+            Some(kind) => self.scheduler.arrived(kind, now),
+            None => self.fair_without_kind += 1,
+        }
+        self.fair.push(job, kind, now);
+    }
+
+    fn release_fair(&mut self, has_free_worker: bool, now: Nanos) -> Option<(Option<KindId>, JobRef)> {
+        let turn_of = |kind| match kind {
+            Some(kind) => self.scheduler.turn_of(kind, now),
+            None => has_free_worker.then_some(0),
+        };
+        let (kind, job) = self.fair.release(turn_of, now)?;
+        match kind {
+            Some(kind) => self.scheduler.take(kind, &job, now),
+            None => self.fair_without_kind -= 1,
+        }
+        Some((kind, job))
+    }
+
+    /// In fair mode, whether a new job would be released at once to a free worker.
+    pub(super) fn would_release(&mut self, job: &JobRef, now: Nanos) -> bool {
+        self.fair.is_clear_for(job)
+            && (!self.mode.is_adaptive || {
+                let kind = self.kind_of(job, now);
+                self.scheduler.turn_of(kind, now).is_some()
+            })
+    }
+
     /// The next job whose turn it is. A pool of fixed size gives one only if it `has_free_worker`.
     #[inline]
     pub(super) fn release(&mut self, has_free_worker: bool, now: Nanos) -> Option<JobRef> {
-        let (kind, job) = match self.is_adaptive {
+        let (kind, job) = match self.mode.is_adaptive {
+            _ if self.mode.is_fair => self.release_fair(has_free_worker, now)?,
             true => self.scheduler.release(now).map(|(kind, job)| (Some(kind), job))?,
             false => (None, has_free_worker.then(|| self.by_priority.pop())??),
         };
@@ -143,7 +209,7 @@ impl Pending {
 
     /// A job starts without having been queued.
     pub(super) fn started(&mut self, job: &JobRef, now: Nanos) {
-        if self.is_adaptive {
+        if self.mode.is_adaptive {
             let kind = self.kind_of(job, now);
             self.scheduler.started(kind, job, now);
             Tag { kind: Some(kind), is_pending: false }.store(job);
@@ -152,9 +218,14 @@ impl Pending {
 
     /// A job that was here has been claimed.
     pub(super) fn withdrawn(&mut self, job: &JobRef) {
-        match Tag::of(job).kind {
-            Some(kind) => self.scheduler.withdrawn(kind),
-            None => self.by_priority.withdrawn(),
+        match (Tag::of(job).kind, self.mode.is_fair) {
+            (Some(kind), false) => self.scheduler.withdrawn(kind),
+            (None, false) => self.by_priority.withdrawn(),
+            (Some(kind), true) => self.scheduler.dequeued(kind),
+            (None, true) => self.fair_without_kind -= 1,
+        }
+        if self.mode.is_fair {
+            self.fair.withdrawn(job);
         }
         Tag::default().store(job);
     }
@@ -175,11 +246,18 @@ impl Pending {
             self.scheduler.ended(kind, run_time, now);
             Tag::default().store(job);
         }
+        if self.mode.is_fair {
+            if run_time.is_some() && job.is_late(now) {
+                self.fair.missed(job, now);
+            }
+            self.fair.ended(job, run_time, now);
+        }
     }
 
     /// A job's deadline has passed before it started.
     pub(super) fn expired(&mut self, job: &JobRef, now: Nanos) {
         self.shedder.missed(job, now);
+        self.fair.missed(job, now);
         if let Some(kind) = Tag::of(job).kind {
             self.scheduler.missed(kind, job.budget(), now);
         }
@@ -196,9 +274,16 @@ impl Pending {
             Some(kind) => (kind, self.scheduler.backlog(kind)),
             None => (self.kind_of(job, now), Backlog { jobs: waiting, gap: self.shedder.gap(workers) }),
         };
+        // A tenant's jobs are given up only for that tenant's own overload.
+        let Some(backlog) = (if self.mode.is_fair { self.fair.overload(job) } else { Some(backlog) }) else {
+            return false;
+        };
         let is_shed = self.shedder.should_shed(job, kind, backlog, now);
         if is_shed && tagged.is_some() {
             self.scheduler.missed(kind, job.budget(), now);
+        }
+        if is_shed {
+            self.fair.missed(job, now);
         }
         is_shed
     }
@@ -226,18 +311,18 @@ impl Pending {
         self.scheduler.check(seen, now);
     }
 
-    /// Its jobs that are in arrival order. Those that a priority has ranked are not among them.
+    /// Its jobs that are in arrival order. Those that are ranked, or in `fair`, are not among them.
     pub(super) fn lists(&mut self) -> impl Iterator<Item = &mut JobList<JobRef>> {
         self.scheduler.lists().chain([self.by_priority.unranked()])
     }
 
     /// `None` unless the pool is adaptive.
     pub(super) fn limit(&self, now: Nanos) -> Option<usize> {
-        self.is_adaptive.then(|| self.scheduler.limit(now))
+        self.mode.is_adaptive.then(|| self.scheduler.limit(now))
     }
 
     pub(super) fn report(&self, now: Nanos) -> impl Iterator<Item = (Site, Option<&str>, KindReport)> {
-        self.scheduler.report(now).filter(|_| self.is_adaptive).map(|report| {
+        self.scheduler.report(now).filter(|_| self.mode.is_adaptive).map(|report| {
             let (site, name) = self.kinds.label(report.id);
             (site, name, report)
         })

@@ -15,6 +15,10 @@ impl SettingsError {
         Self { setting, problem: problem.into() }
     }
 
+    pub(super) fn of_tenant(self, name: &str) -> Self {
+        Self { problem: format!("for {name:?}, {}", self.problem), ..self }
+    }
+
     /// The setting's name, such as `"max"` or `"queue capacity"`.
     pub fn setting(&self) -> &'static str {
         self.setting

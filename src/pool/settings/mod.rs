@@ -5,6 +5,7 @@ mod error;
 mod hooks;
 mod queue;
 mod rejection;
+mod tenants;
 
 use std::fmt;
 use std::time::Duration;
@@ -15,7 +16,7 @@ pub use queue::Queue;
 pub use rejection::{Refused, RejectedJob, Rejection, RejectionHandler};
 
 use crate::clock::{self, NEVER, Nanos};
-use crate::policy::Order;
+use crate::policy::{Order, Quotas};
 use crate::rt;
 use queue::DEFAULT_CAPACITY;
 
@@ -44,6 +45,8 @@ pub struct Settings {
     max_waiting: usize,
     max_wait: Option<Duration>,
     stack_size: Option<usize>,
+    weight_budget: Option<usize>,
+    quotas: Quotas,
 }
 
 impl Default for Settings {
@@ -59,6 +62,8 @@ impl Default for Settings {
             max_waiting: DEFAULT_CAPACITY,
             max_wait: None,
             stack_size: None,
+            weight_budget: None,
+            quotas: Quotas::default(),
         }
     }
 }
@@ -92,6 +97,11 @@ macro_rules! setters {
             max_wait(budget: impl Into<Option<Duration>>);
             /// The stack size of workers that start from now on, at least 64 KiB. The default is Rust's, 2 MiB.
             stack_size(bytes: impl Into<Option<usize>>);
+            /// The most that the [weights](crate::JobBuilder::weight) of running jobs may add up to, in a unit of
+            /// your choice. The default is no limit.
+            ///
+            /// Lowering it refuses the queued jobs that are then above it, and lets running ones finish.
+            weight_budget(total: impl Into<Option<usize>>);
         }
     };
 }
@@ -190,6 +200,11 @@ impl Settings {
         self.stack_size
     }
 
+    /// See [`weight_budget`](Settings::weight_budget).
+    pub fn get_weight_budget(&self) -> Option<usize> {
+        self.weight_budget
+    }
+
     /// Checks the settings as `build` and `reconfigure` do.
     ///
     /// # Errors
@@ -209,6 +224,8 @@ impl Settings {
         check_range("max_waiting", Some(self.max_waiting), 0, MOST_JOBS)?;
         check_range("max_wait", self.max_wait, instant, LONGEST)?;
         check_range("stack_size", self.stack_size, SMALLEST_STACK, LARGEST_STACK)?;
+        check_range("weight_budget", self.weight_budget, 1, usize::MAX)?;
+        self.validate_tenants()?;
         if self.rejection == Rejection::DiscardOldest && self.queue.is_by_priority() {
             let problem = "`DiscardOldest` on a priority queue would drop the most urgent job";
             return Err(SettingsError::new("rejection", problem));

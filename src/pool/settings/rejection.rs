@@ -7,6 +7,9 @@ use crate::task::{self, Error, JobInfo, JobRef};
 use crate::unwind;
 
 /// What a full pool does with a job. After shutdown, every policy refuses it.
+///
+/// If another [tenant](crate::JobBuilder::tenant) holds more of the queue, the new job is let in and the policy
+/// applies to one of that tenant's. `CallerRuns` takes no job out of the queue: tenants take turns in its line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rejection {
@@ -17,7 +20,7 @@ pub enum Rejection {
     ///
     /// A plain thread runs the job itself. Async code must not, so there the job's task waits for
     /// room, in a line of at most [`max_waiting`](crate::Settings::max_waiting) jobs, and `execute`
-    /// hands the closure back. A job with a key never runs on the caller: it would jump its turn.
+    /// hands the closure back. A job with a key or a weight never runs on the caller: it would jump its turn.
     CallerRuns,
     /// Drops it. Its task ends with [`Error::Discarded`].
     Discard,

@@ -109,6 +109,7 @@ impl State {
     pub(super) fn new(name: Arc<str>, settings: Settings) -> Self {
         let mut queue = JobQueue::new(Machine { cores: rt::cores(), has_cpu_clocks: rt::thread_usage().is_some() });
         queue.set_ceiling(settings.get_max());
+        queue.set_fair_limits(settings.quotas(), settings.get_weight_budget());
         queue.configure(settings.is_adaptive(), settings.order(), 0, 0);
         let inner = Inner {
             now: 0,
@@ -229,7 +230,7 @@ impl Inner {
     /// Whether the jobs that may start are entitled to a new worker, if `lost` free ones will not come for them.
     #[inline]
     fn needs_worker(&self, lost: usize) -> bool {
-        let runnable = if self.queue.is_adaptive() { self.queue.ready() } else { self.queue.runnable() };
+        let runnable = if self.queue.is_holding_back() { self.queue.ready() } else { self.queue.runnable() };
         self.admission.needs_worker(Occupancy { runnable, ..self.occupancy() }, lost)
     }
 }

@@ -7,12 +7,13 @@ use crate::clock::Nanos;
 use crate::policy::KindId;
 use crate::pool::scheduling::Tag;
 use crate::pool::settings::Settings;
-use crate::pool::statistics::{JobKind, PeakTracker, Stats};
+use crate::pool::statistics::{JobKind, PeakTracker, Stats, TenantStats};
 use crate::rt::OsThread;
 use crate::task::JobRef;
 
 /// The most kinds that the statistics list.
 const LISTED_KINDS: usize = 64;
+const LISTED_TENANTS: usize = 8;
 /// A stalled kind is judged by this many of its jobs.
 const PROBES: usize = 4;
 
@@ -69,6 +70,11 @@ impl Locked<'_> {
             queued: kind.queued,
             is_overloaded: kind.is_overloaded,
         });
+        let tenants = pool.queue.fair().report().take(LISTED_TENANTS).map(|tenant| TenantStats {
+            name: tenant.name.to_string(),
+            running: tenant.running,
+            queued: tenant.queued,
+        });
         Stats {
             state: self.state.run_state(),
             pool_size: pool.workers.count(),
@@ -83,6 +89,8 @@ impl Locked<'_> {
             scheduled: pool.bookings.len(),
             oldest_wait: Duration::from_nanos(pool.now.saturating_sub(oldest)),
             kinds: kinds.collect(),
+            tenants: tenants.collect(),
+            weight_in_use: pool.queue.fair().weight_in_use(),
             ..pool.counters.to_stats()
         }
     }

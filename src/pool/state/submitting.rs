@@ -44,6 +44,8 @@ pub(in crate::pool) enum Verdict {
     RunOnCaller,
     /// It is not counted yet, and untouched. `handler_answered` must follow.
     AskHandler(RejectionHandler, Error),
+    /// It is taken, in place of this job, which is claimed and no longer counted. `handler_answered` must follow.
+    Displaced(Box<(JobRef, RejectionHandler, Error)>),
 }
 
 impl Locked<'_> {
@@ -60,26 +62,43 @@ impl Locked<'_> {
             let reason = RejectReason::NoThread("the OS refused a thread for the job's runtime".into());
             return Verdict::Refused(self.refuse(job, self.rejection(reason)));
         }
+        if let Some(error) = self.too_heavy(job) {
+            return Verdict::Refused(self.refuse(job, error));
+        }
         let pool = &mut *self.pool;
         // A pool with no worker never waits out a pause: trying is all that it can do for a caller.
         pool.admission.resume_growth(if pool.workers.count() == 0 && !is_retry { NEVER } else { pool.now });
         if pool.workers.count() == 0 && pool.admission.headroom(0) == 0 {
             return Verdict::Refused(self.refuse(job, self.saturation()));
         }
+        if job.options().needs_fair_queue() {
+            pool.queue.begin_fair_mode(pool.free(), pool.now);
+        }
         // A job whose key is taken can use no worker, only the queue.
         let is_key_free = pool.queue.key_leader(job).is_none();
         let occupancy = pool.occupancy();
         let fits = pool.admission.room(occupancy) > 0 && (is_key_free || pool.admission.has_slot(occupancy));
         let would_pass_its_key = pool.queue.waiting_jobs() > 0 && job.options().key.is_some();
+        let is_first = pool.queue.waiters() == 0;
+        // Jobs that wait for a cap or for the budget may fill the queue, but keep nobody from an idle worker.
+        let mut has_worker = || {
+            is_key_free
+                && (is_first || job.options().key.is_none())
+                && pool.admission.has_worker(occupancy, pool.queue.ready())
+                && pool.queue.would_pass(job, pool.now)
+        };
         match entry {
-            Entry::Policy(caller) if !fits || would_pass_its_key => return self.apply_policy(job, caller),
-            Entry::Turn if !fits || pool.queue.waiters() > 0 => return Verdict::NoRoom,
+            Entry::Policy(caller) if would_pass_its_key => return self.apply_policy(job, caller),
+            Entry::Policy(caller) if !fits && !has_worker() => {
+                return self.displace(job, caller).unwrap_or_else(|| self.apply_policy(job, caller));
+            }
+            Entry::Turn if !((fits && is_first) || has_worker()) => return Verdict::NoRoom,
             // A slot was reserved under the settings of its time, and is good even if they have changed.
             _ => {}
         }
         pool.counters.submitted(1);
-        // As in the JDK, the job that causes a thread is that thread's first.
-        if is_key_free && pool.admission.jobs_before_next_worker(occupancy) == Some(0) {
+        // As in the JDK, the job that causes a thread is that thread's first. In fair mode it must take its turn.
+        if is_key_free && !pool.queue.is_fair() && pool.admission.jobs_before_next_worker(occupancy) == Some(0) {
             job.claim();
             pool.queue.start_directly(job, pool.now);
             return Verdict::StartWorker(pool.add_worker(Some(job.clone())));
@@ -98,7 +117,11 @@ impl Locked<'_> {
 
     fn enqueue(&mut self, job: JobRef) {
         let pool = &mut *self.pool;
-        if pool.admission.jobs_before_next_worker(pool.occupancy()) == Some(0) && pool.queue.key_leader(&job).is_none()
+        // In fair mode the job may be held back, so an eager pool grows only once it is known to need a worker.
+        let grows_later = pool.queue.is_fair() && pool.limits().is_eager;
+        if !grows_later
+            && pool.admission.jobs_before_next_worker(pool.occupancy()) == Some(0)
+            && pool.queue.key_leader(&job).is_none()
         {
             self.actions.push(AfterUnlock::StartThread(pool.add_worker(None)));
         }
@@ -122,6 +145,59 @@ impl Locked<'_> {
         self.rejection(self.pool.admission.reason())
     }
 
+    fn too_heavy(&self, job: &JobRef) -> Option<Error> {
+        let (budget, weight) = (self.pool.settings.get_weight_budget()?, job.options().weight());
+        (weight > budget).then(|| self.rejection(RejectReason::TooHeavy { weight, budget }))
+    }
+
+    /// Ends the jobs that have not started and that a new budget could never fit.
+    pub(super) fn refuse_too_heavy(&mut self) {
+        let weighted: Vec<_> = self.pool.queue.jobs().filter(|job| job.options().weight() > 0).cloned().collect();
+        for job in weighted {
+            let now = self.pool.now;
+            if let Some(error) = self.too_heavy(&job)
+                && self.pool.queue.remove(&job, now)
+            {
+                self.fail(job, Unrun::Rejected, error);
+            }
+        }
+    }
+
+    /// Gives `job` a place of the tenant that holds the most of a full queue, if that is fair. The rejection
+    /// policy then applies to the job that had the place.
+    fn displace(&mut self, job: &JobRef, caller: Caller) -> Option<Verdict> {
+        let (policy, mut held) = (self.pool.settings.get_rejection(), self.pool.queue.fair().loser(job)?);
+        let displaced = || self.rejection(RejectReason::Displaced);
+        let (loser, why, error) = match policy {
+            Rejection::CallerRuns => return None,
+            Rejection::Custom(_) if caller == Caller::TooDeep => return None,
+            Rejection::Abort | Rejection::Custom(_) => (held.next_back(), Unrun::Rejected, displaced()),
+            Rejection::Discard => (held.next_back(), Unrun::Discarded, Error::Discarded),
+            Rejection::DiscardOldest => (held.next(), Unrun::Discarded, Error::Discarded),
+        };
+        let (loser, policy) = (loser?.clone(), policy.clone());
+        drop(held);
+        let pool = &mut *self.pool;
+        pool.queue.remove(&loser, pool.now);
+        pool.counters.submitted(1);
+        self.enqueue(job.clone());
+        if let Rejection::Custom(handler) = policy {
+            self.pool.counters.unsubmit();
+            return Some(Verdict::Displaced(Box::new((loser, handler, error))));
+        }
+        self.fail(loser, why, error);
+        Some(Verdict::Taken)
+    }
+
+    /// Frees a place in a full line for `job`, if another tenant holds more of it.
+    fn displace_waiter(&mut self, job: &JobRef) -> bool {
+        let Some(loser) = self.pool.queue.loser_in_line(job) else { return false };
+        let (error, pool) = (self.rejection(RejectReason::Displaced), &mut *self.pool);
+        pool.queue.remove(&loser, pool.now);
+        self.fail(loser, Unrun::Rejected, error);
+        true
+    }
+
     /// The part of the rejection policy that must see the same pool as the decision that it is full.
     fn apply_policy(&mut self, job: &JobRef, caller: Caller) -> Verdict {
         let pool = &mut *self.pool;
@@ -130,17 +206,20 @@ impl Locked<'_> {
             // The handler may run the job here.
             Rejection::Custom(_) if caller == Caller::TooDeep => self.rejection(RejectReason::TooDeep),
             Rejection::Custom(handler) => return Verdict::AskHandler(handler, self.saturation()),
-            Rejection::CallerRuns if caller == Caller::Plain && job.options().key.is_none() => {
+            Rejection::CallerRuns if caller == Caller::Plain && job.options().may_run_on_caller() => {
                 return self.give_to_caller(job);
             }
-            Rejection::CallerRuns if job.state().role() == Role::Detached => self.rejection(RejectReason::WouldBlock),
-            Rejection::CallerRuns if pool.queue.waiting_jobs() >= pool.settings.get_max_waiting() => {
-                self.rejection(RejectReason::LineFull)
+            // A quiet tenant's job waits even if its caller cannot, since it is another tenant that filled the queue.
+            Rejection::CallerRuns if job.state().role() == Role::Detached && pool.queue.fair().loser(job).is_none() => {
+                self.rejection(RejectReason::WouldBlock)
             }
             Rejection::CallerRuns => {
-                pool.counters.submitted(1);
-                pool.queue.wait_for_room(job.clone());
-                return Verdict::Taken;
+                if pool.queue.waiting_jobs() < pool.settings.get_max_waiting() || self.displace_waiter(job) {
+                    self.pool.counters.submitted(1);
+                    self.pool.queue.wait_for_room(job.clone());
+                    return Verdict::Taken;
+                }
+                self.rejection(RejectReason::LineFull)
             }
             Rejection::Discard => {
                 pool.counters.submitted(1);
@@ -148,7 +227,7 @@ impl Locked<'_> {
                 self.fail(job.clone(), Unrun::Discarded, Error::Discarded);
                 return Verdict::Taken;
             }
-            Rejection::DiscardOldest => match pool.queue.oldest_queued(pool.free()) {
+            Rejection::DiscardOldest => match pool.queue.oldest_queued(job, pool.free()) {
                 None => self.saturation(),
                 Some(oldest) => {
                     pool.counters.submitted(1);
@@ -180,10 +259,10 @@ impl Locked<'_> {
     /// For a caller that would block until there is room. `CallerRuns` runs the job there instead. So does
     /// one of the pool's own workers, whatever the policy: if they all waited, there would never be room.
     pub(in crate::pool) fn avoid_blocking(&mut self, job: &JobRef, caller: Caller, is_own_worker: bool) -> Verdict {
-        let has_key = job.options().key.is_some();
-        if !is_own_worker && (has_key || *self.pool.settings.get_rejection() != Rejection::CallerRuns) {
+        let must_queue = !job.options().may_run_on_caller();
+        if !is_own_worker && (must_queue || *self.pool.settings.get_rejection() != Rejection::CallerRuns) {
             Verdict::NoRoom
-        } else if has_key {
+        } else if must_queue {
             Verdict::Refused(self.refuse(job, self.saturation()))
         } else if caller == Caller::TooDeep {
             Verdict::Refused(self.refuse(job, self.rejection(RejectReason::TooDeep)))
@@ -208,7 +287,7 @@ impl Locked<'_> {
         }
     }
 
-    /// Gives free room to those who wait for it, first come first served. Returns the tickets whose
+    /// Gives free room to those who wait for it, in turn. Returns the tickets whose
     /// holders must be woken.
     pub(super) fn serve_waiters(&mut self) -> SmallVec<[JobRef; 1]> {
         let mut granted = SmallVec::new();

@@ -226,10 +226,15 @@ impl Locked<'_> {
         step
     }
 
+    /// A weighted job has begun to wait for others, so it may not give its weight back until they have run.
+    pub(in crate::pool) fn joined(&mut self, job: &JobRef) {
+        self.pool.queue.joined(job);
+    }
+
     /// A thread is about to block on `wanted`. It is `worker`, if it is one of this pool's.
     pub(in crate::pool) fn lend_job(&mut self, wanted: &JobRef, worker: Option<WorkerId>, is_too_deep: bool) -> Loan {
         let Some(place) = wanted.state().place() else { return Loan::Leave(Help::NotNeeded) };
-        if place == Place::Waiting && wanted.options().key.is_none() {
+        if place == Place::Waiting && wanted.options().may_run_on_caller() {
             if is_too_deep {
                 return self.reject_joined(wanted, RejectReason::TooDeep);
             }
@@ -241,7 +246,9 @@ impl Locked<'_> {
         let job = match self.pool.queue.key_leader(wanted) {
             Some(leader) => Some(leader.clone()),
             // Room may never come while this worker waits, so the key's next job goes without it.
-            None if place == Place::Waiting => self.pool.queue.first_waiter_like(wanted),
+            None if place == Place::Waiting && wanted.options().key.is_some() => {
+                self.pool.queue.first_waiter_like(wanted)
+            }
             None => Some(wanted.clone()),
         };
         let Some(job) = job else { return Loan::Leave(Help::AskAgain) };
@@ -256,7 +263,10 @@ impl Locked<'_> {
         let can_be_had = free + if pool.queue.is_adaptive() { pool.admission.headroom(occupancy.workers) } else { 0 };
         let (tag, parent) = (Tag::of(&job), pool.workers.job_of(worker).map(Tag::of).unwrap_or_default());
         let waits_for_parent = tag.is_pending && tag.kind.is_some() && tag.kind == parent.kind;
-        if place != Place::Waiting && occupancy.runnable <= can_be_had && (is_too_deep || !waits_for_parent) {
+        // Nor will a worker come for one that waits for a cap or for the budget, which its parent may be holding.
+        let will_be_taken =
+            place != Place::Waiting && occupancy.runnable <= can_be_had && !pool.queue.fair().holds_back(&job);
+        if (will_be_taken && (is_too_deep || !waits_for_parent)) || !pool.queue.may_nest(&job, free) {
             return Loan::Leave(Help::AskAgain);
         }
         if is_too_deep {

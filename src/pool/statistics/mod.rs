@@ -19,4 +19,4 @@ pub(super) use peaks::PeakTracker;
 pub use peaks::{Peak, Peaks};
 pub(super) use recorder::{Recorder, WorkerRecorder};
 pub use sites::{CallSite, RunningJob};
-pub use stats::{JobKind, Stats, Usage};
+pub use stats::{JobKind, Stats, TenantStats, Usage};

@@ -42,7 +42,8 @@ pub struct Stats {
     pub starting: usize,
     /// Jobs that a worker is running inside its `join` of them.
     pub nested: usize,
-    /// Jobs in the queue, with those that wait for their key and those that an adaptive pool holds back.
+    /// Jobs in the queue, with those that wait for their key, their tenant's cap or the weight budget, and
+    /// those that an adaptive pool holds back.
     pub queued: usize,
     /// Jobs that `CallerRuns` has put in line for room.
     pub waiting: usize,
@@ -59,7 +60,7 @@ pub struct Stats {
     pub completed: u64,
     /// Jobs that `CallerRuns` gave to their caller.
     pub ran_on_caller: u64,
-    /// Jobs refused, because the pool was full, shut down or had no thread.
+    /// Jobs refused, because the pool was full, shut down or had no thread, or they were too heavy for it.
     pub rejected: u64,
     /// Jobs dropped by `Discard` or `DiscardOldest`.
     pub discarded: u64,
@@ -90,6 +91,22 @@ pub struct Stats {
     /// What an adaptive pool knows about the kinds of job that it has lately had, the busiest first.
     /// It lists at most 64, and none on other pools.
     pub kinds: Vec<JobKind>,
+    /// The heaviest tenants: at most 8, by jobs queued and then by jobs running.
+    pub tenants: Vec<TenantStats>,
+    /// The [weights](crate::JobBuilder::weight) of the jobs that are running or about to, together.
+    pub weight_in_use: usize,
+}
+
+/// The jobs of one [tenant](crate::JobBuilder::tenant).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TenantStats {
+    /// Its key, as it prints. It may be anybody's text.
+    pub name: String,
+    /// Jobs that have a worker, or are about to.
+    pub running: usize,
+    /// Jobs in the queue.
+    pub queued: usize,
 }
 
 /// The jobs of one closure and line, or of one name, as an adaptive pool sees them.

@@ -1,0 +1,362 @@
+//! Which tenant's job starts next, whether the budget has room for it, and who loses when the queue is full.
+//!
+//! This is start-time fair queueing: the tenant that has had the least run time for its share goes next. A
+//! job's length is not known until it ends, so its tenant pays the usual length in advance, pays again when
+//! that runs out, and is refunded what was not used. Jobs that have no tenant count as one tenant.
+//!
+//! A job whose turn has come but whose weight does not fit is *first in line* for the budget. No other
+//! weighted job starts before it, so light ones cannot starve it. Jobs that have no weight go past.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::tenants::{Class, Lane, REMEMBERED, Service, Tenant, TenantId, Tenants, Turn};
+use super::weight_budget::WeightBudget;
+use super::{Average, Backlog, KindId, Order, Quotas, TenantJob};
+use crate::clock::{MICROSECOND, Nanos};
+
+pub(crate) struct FairQueue<J> {
+    /// Every job from `enter` to `ended`, by its id.
+    entries: HashMap<u64, Entry>,
+    tenants: Tenants<J>,
+    /// The jobs that have not been released, by tenant and arrival.
+    queued: BTreeMap<(TenantId, u64), J>,
+    /// The running jobs' ids, by when their payment runs out.
+    payments: BTreeSet<(Nanos, u64)>,
+    budget: WeightBudget,
+    first_in_line: Option<J>,
+    /// The service of the tenant that went last. One that has been idle starts from here, with no savings.
+    floor: Service,
+    /// Over all tenants, for those that have not finished a job yet.
+    mean_run: Average,
+    arrivals: u64,
+    order: Order,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    tenant: TenantId,
+    arrival: u64,
+    class: Class,
+    stage: Stage,
+    has_joined: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// It has a place in the queue but no turn, as behind a key.
+    Entered,
+    Pending,
+    Running {
+        since: Nanos,
+        paid: Nanos,
+    },
+    /// It runs inside another job, whose tenant pays for the worker. Only its weight counts.
+    Nested,
+}
+
+/// A tenant's jobs at one instant.
+pub(crate) struct TenantReport {
+    pub(crate) name: Arc<str>,
+    pub(crate) running: usize,
+    pub(crate) queued: usize,
+}
+
+impl<J: TenantJob> FairQueue<J> {
+    pub(crate) fn new(order: Order) -> Self {
+        Self {
+            entries: HashMap::default(),
+            tenants: Tenants::new(Quotas::default()),
+            queued: BTreeMap::new(),
+            payments: BTreeSet::new(),
+            budget: WeightBudget::default(),
+            first_in_line: None,
+            floor: 0,
+            mean_run: Average::default(),
+            arrivals: 0,
+            order,
+        }
+    }
+
+    /// Whether it knows of no job, queued or running.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The caller must remove the queued jobs that weigh more than `budget`.
+    pub(crate) fn set_limits(&mut self, quotas: &Quotas, budget: Option<usize>) {
+        self.tenants.set_quotas(quotas);
+        self.budget.limit = budget;
+    }
+
+    /// Counts a job as holding a place in the queue, unless it does already. `ended` must follow.
+    pub(crate) fn enter(&mut self, job: &J) {
+        self.entries.entry(job.id()).or_insert_with(|| {
+            let tenant = self.tenants.open(job.tenant());
+            self.tenants.edit(tenant, |tenant| tenant.queued += 1);
+            self.arrivals += 1;
+            self.queued.insert((tenant, self.arrivals), job.clone());
+            Entry { tenant, arrival: self.arrivals, class: Class::default(), stage: Stage::Entered, has_joined: false }
+        });
+    }
+
+    /// Enters a job, and lets it wait for its turn. It has a `kind` on an adaptive pool.
+    pub(crate) fn push(&mut self, job: J, kind: Option<KindId>, now: Nanos) {
+        self.enter(&job);
+        let class = Class { kind, is_weighted: job.weight() > 0 };
+        let entry = self.entries.get_mut(&job.id()).expect("it has entered");
+        (entry.class, entry.stage) = (class, Stage::Pending);
+        if let Some(lane) = self.tenants.lane(entry.tenant, class) {
+            return lane.queue.push(job);
+        }
+        let mut lane = Lane::new(class, self.order, now);
+        lane.queue.push(job);
+        self.tenants.edit(entry.tenant, |tenant| {
+            if tenant.lanes.is_empty() {
+                (tenant.service, tenant.waiting_since) = (tenant.service.max(self.floor), entry.arrival);
+            }
+            // Most tenants have one lane, and there may be very many tenants.
+            tenant.lanes.reserve_exact(1);
+            tenant.lanes.push(lane);
+        });
+    }
+
+    /// A pending job has stopped waiting. It keeps its place until `ended`.
+    pub(crate) fn withdrawn(&mut self, job: &J) {
+        let Some(entry) = self.entries.get_mut(&job.id()) else { return };
+        entry.stage = Stage::Entered;
+        if self.first_in_line.take_if(|first| first.id() == job.id()).is_none() {
+            let class = entry.class;
+            self.tenants.edit(entry.tenant, |tenant| tenant.lane(class).expect("it was pending").queue.withdrawn());
+        }
+    }
+
+    /// Takes out every pending job, oldest first, and orders later ones by `order`. They keep their places.
+    pub(crate) fn reset(&mut self, order: Order) -> Vec<J> {
+        (self.order, self.first_in_line) = (order, None);
+        for id in self.tenants.with_jobs().collect::<Vec<_>>() {
+            self.tenants.edit(id, |tenant| tenant.lanes.clear());
+        }
+        let mut jobs = BTreeMap::new();
+        for job in self.queued.values() {
+            if let Some(entry) = self.entries.get_mut(&job.id()).filter(|entry| entry.stage == Stage::Pending) {
+                entry.stage = Stage::Entered;
+                jobs.insert(entry.arrival, job.clone());
+            }
+        }
+        jobs.into_values().collect()
+    }
+
+    /// The next job to start, which counts as running until `ended`.
+    ///
+    /// `turn_of` says whether a job of a kind may start. Of one tenant's kinds, the lowest answer goes first.
+    pub(crate) fn release(
+        &mut self,
+        mut turn_of: impl FnMut(Option<KindId>) -> Option<Nanos>,
+        now: Nanos,
+    ) -> Option<(Option<KindId>, J)> {
+        self.collect_payments(now);
+        if self.startable_first_in_line().is_some_and(|class| turn_of(class.kind).is_some()) {
+            return self.first_in_line.take().map(|job| self.start(job, now));
+        }
+        loop {
+            let (mut best, mut after) = (None, None);
+            while let Some((class, turn @ (.., tenant))) = self.next_class(after) {
+                after = Some(class);
+                let Some(kind_turn) = turn_of(class.kind) else { continue };
+                let queue = &mut self.tenants.lane(tenant, class)?.queue;
+                let arrival = self.entries[&queue.peek()?.id()].arrival;
+                let candidate = (turn, queue.rank(), kind_turn, arrival, class);
+                best = best.filter(|best| *best <= candidate).or(Some(candidate));
+            }
+            let ((.., tenant), .., class) = best?;
+            let job = self.tenants.edit(tenant, |tenant| tenant.lane(class)?.pop(now))?;
+            if self.budget.fits(job.weight()) {
+                return Some(self.start(job, now));
+            }
+            self.first_in_line = Some(job);
+        }
+    }
+
+    /// Whether caps and the budget leave any pending job that might start.
+    pub(crate) fn has_next(&self) -> bool {
+        self.next_class(None).is_some() || self.startable_first_in_line().is_some()
+    }
+
+    fn next_class(&self, after: Option<Class>) -> Option<(Class, Turn)> {
+        std::iter::successors(self.tenants.first_after(after), |(class, _)| self.tenants.first_after(Some(*class)))
+            .find(|(class, _)| !class.is_weighted || self.first_in_line.is_none())
+    }
+
+    fn startable_first_in_line(&self) -> Option<Class> {
+        let job = self.first_in_line.as_ref().filter(|job| self.budget.fits(job.weight()))?;
+        let entry = &self.entries[&job.id()];
+        (!self.tenants[entry.tenant].is_at_cap()).then_some(entry.class)
+    }
+
+    fn start(&mut self, job: J, now: Nanos) -> (Option<KindId>, J) {
+        let entry = self.entries.get_mut(&job.id()).expect("it was pending");
+        let rivals = self.tenants.with_jobs().len() as Service;
+        let paid = self.tenants.edit(entry.tenant, |tenant| {
+            let is_new = tenant.mean_run.samples == 0;
+            let paid = if is_new { self.mean_run } else { tenant.mean_run }.get().max(MICROSECOND);
+            let service = tenant.service.max(self.floor);
+            // Newcomers start from the floor. If they did not raise it, a stream of them would starve the others.
+            let is_first = is_new && tenant.running == 0;
+            self.floor = service + if is_first { tenant.cost(paid) / rivals } else { 0 };
+            tenant.service = service + tenant.cost(paid);
+            (tenant.queued, tenant.running) = (tenant.queued - 1, tenant.running + 1);
+            paid
+        });
+        entry.stage = Stage::Running { since: now, paid };
+        self.queued.remove(&(entry.tenant, entry.arrival));
+        self.payments.insert((now + paid, job.id()));
+        self.budget.take(job.weight());
+        (entry.class.kind, job)
+    }
+
+    /// Jobs that have outrun their payment pay for as long again, so that long ones count before they end.
+    fn collect_payments(&mut self, now: Nanos) {
+        while let Some(&(_, id)) = self.payments.first().filter(|(until, _)| *until < now) {
+            self.payments.pop_first();
+            if let Some(Entry { tenant, stage: Stage::Running { since, paid }, .. }) = self.entries.get_mut(&id) {
+                let total = 2 * (now - *since);
+                self.tenants.edit(*tenant, |tenant| tenant.service += tenant.cost(total - *paid));
+                *paid = total;
+                self.payments.insert((*since + total, id));
+            }
+        }
+    }
+
+    /// A job that is not pending has ended. There is no `run_time` if it never ran.
+    pub(crate) fn ended(&mut self, job: &J, run_time: Option<Nanos>, now: Nanos) {
+        let Some(entry) = self.entries.remove(&job.id()) else { return };
+        match entry.stage {
+            Stage::Entered | Stage::Pending => {
+                self.queued.remove(&(entry.tenant, entry.arrival));
+                return self.tenants.edit(entry.tenant, |tenant| tenant.queued -= 1);
+            }
+            Stage::Running { since, paid } => {
+                self.payments.remove(&(since + paid, job.id()));
+                run_time.into_iter().for_each(|run_time| self.mean_run.record(run_time));
+                self.tenants.edit(entry.tenant, |tenant| {
+                    let due = tenant.service + tenant.cost(run_time.unwrap_or(0));
+                    // A refund leaves no savings with which to go ahead of a newcomer.
+                    tenant.service = due.saturating_sub(tenant.cost(paid)).max(tenant.service.min(self.floor));
+                    tenant.running -= 1;
+                    if let Some(run_time) = run_time {
+                        tenant.mean_run.record(run_time);
+                        tenant.lane(entry.class).into_iter().for_each(|lane| lane.finished(now));
+                    }
+                });
+            }
+            Stage::Nested => {}
+        }
+        self.budget.give_back(job.weight(), entry.has_joined);
+    }
+
+    /// The entry of a job that counts as one of its tenant's.
+    fn entry(&self, job: &J) -> Option<Entry> {
+        self.entries.get(&job.id()).copied().filter(|entry| entry.stage != Stage::Nested)
+    }
+
+    /// A job has missed its deadline, or has been shed. Call it before `ended`.
+    pub(crate) fn missed(&mut self, job: &J, now: Nanos) {
+        let Some(Entry { tenant, class, .. }) = self.entry(job) else { return };
+        let mean_run = self.tenants[tenant].mean_run.get();
+        self.tenants.lane(tenant, class).into_iter().for_each(|lane| lane.missed(job.budget(), mean_run, now));
+    }
+
+    /// The jobs of its own tenant that wait behind `job`, if that tenant's are missing their deadlines.
+    pub(crate) fn overload(&mut self, job: &J) -> Option<Backlog> {
+        let Entry { tenant, class, .. } = self.entry(job)?;
+        self.tenants.lane(tenant, class)?.overload()
+    }
+
+    /// The jobs, oldest first, of the tenant that must give up a place in a full queue for `newcomer`.
+    /// It is `None` if no tenant holds more than the newcomer's then would.
+    pub(crate) fn loser(&self, newcomer: &J) -> Option<impl DoubleEndedIterator<Item = &J> + use<'_, J>> {
+        let (queued, running) = self.tenants.find(newcomer.tenant()).map_or((0, 0), |own| (own.queued, own.running));
+        let id = self.tenants.with_jobs().next()?;
+        let most = &self.tenants[id];
+        // A single place goes to a tenant that has none only from one that also has more workers.
+        let loses = most.queued > queued + 1 || (queued == 0 && most.queued == 1 && most.running > running);
+        loses.then(|| self.jobs_of(id))
+    }
+
+    /// The oldest queued job of `job`'s tenant.
+    pub(crate) fn oldest_like(&self, job: &J) -> Option<&J> {
+        self.jobs_of(self.tenants.id_of(job.tenant())?).next()
+    }
+
+    fn jobs_of(&self, id: TenantId) -> impl DoubleEndedIterator<Item = &J> {
+        self.queued.range((id, 0)..=(id, u64::MAX)).map(|(_, job)| job)
+    }
+
+    /// Whether a new job would wait for nothing here: not for its tenant's jobs or cap, nor for the budget.
+    pub(crate) fn is_clear_for(&self, job: &J) -> bool {
+        let is_clear = |tenant: &Tenant<J>| tenant.queued == 0 && (tenant.running == 0 || !tenant.is_at_cap());
+        self.tenants.find(job.tenant()).is_none_or(is_clear) && self.has_budget_for(job)
+    }
+
+    fn has_budget_for(&self, job: &J) -> bool {
+        let is_next = self.first_in_line.as_ref().is_none_or(|first| first.id() == job.id());
+        job.weight() == 0 || (is_next && self.budget.fits(job.weight()))
+    }
+
+    /// Whether a cap or the budget keeps a pending job from starting, however many workers are free.
+    pub(crate) fn holds_back(&self, job: &J) -> bool {
+        let entry = self.entry(job).filter(|entry| entry.stage == Stage::Pending);
+        entry.is_some_and(|entry| self.tenants[entry.tenant].is_at_cap() || !self.has_budget_for(job))
+    }
+
+    /// A running job has begun to wait for another.
+    pub(crate) fn joined(&mut self, job: &J) {
+        if let Some(entry) = self.entries.get_mut(&job.id()).filter(|entry| !entry.has_joined) {
+            entry.has_joined = true;
+            self.budget.joined(job.weight());
+        }
+    }
+
+    /// Whether `job` may run inside a job that has joined it. It goes over the budget only if the
+    /// alternative may be a deadlock. Released jobs that weigh `stranded` have no worker.
+    pub(crate) fn may_nest(&self, job: &J, stranded: usize) -> bool {
+        let is_released = self.entry(job).is_some_and(|entry| matches!(entry.stage, Stage::Running { .. }));
+        is_released || self.has_budget_for(job) || self.budget.is_stuck(stranded)
+    }
+
+    /// A job that is not pending starts inside another. `ended` must follow.
+    pub(crate) fn nest(&mut self, job: &J, now: Nanos) {
+        self.ended(job, None, now);
+        if job.weight() > 0 {
+            let entry =
+                Entry { tenant: 0, arrival: 0, class: Class::default(), stage: Stage::Nested, has_joined: false };
+            self.entries.insert(job.id(), entry);
+            self.budget.take(job.weight());
+        }
+    }
+
+    pub(crate) fn weight_in_use(&self) -> usize {
+        self.budget.used()
+    }
+
+    /// The named tenants that have jobs. Those with the most queued come first, then those with the most running.
+    pub(crate) fn report(&self) -> impl Iterator<Item = TenantReport> {
+        self.tenants.with_jobs().filter_map(|id| {
+            let Tenant { name, running, queued, .. } = &self.tenants[id];
+            Some(TenantReport { name: name.clone()?, running: *running, queued: *queued })
+        })
+    }
+
+    /// Gives back the memory that a burst left. It must be empty.
+    pub(crate) fn shrink(&mut self) {
+        self.entries.shrink_to(REMEMBERED);
+        self.tenants.shrink();
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,59 @@
+//! The queue's calls that concern tenants and weights.
+
+use super::{JobQueue, Mode};
+use crate::clock::Nanos;
+use crate::policy::{FairQueue, Quotas};
+use crate::task::{JobRef, Place, Role};
+
+impl JobQueue {
+    /// Whether jobs take turns by tenant, and against the weight budget.
+    #[inline]
+    pub(in crate::pool) fn is_fair(&self) -> bool {
+        self.pending.mode().is_fair
+    }
+
+    pub(in crate::pool) fn fair(&self) -> &FairQueue<JobRef> {
+        &self.pending.fair
+    }
+
+    /// Turns fair mode on, except for the ready jobs for which one of `free` workers is about to come.
+    pub(in crate::pool) fn begin_fair_mode(&mut self, free: usize, now: Nanos) {
+        if !self.is_fair() {
+            self.set_mode(Mode { is_fair: true, ..self.pending.mode() }, free, now);
+            let behind_key = self.by_age.iter().filter(|job| job.state().place() == Some(Place::BehindKey));
+            behind_key.for_each(|job| self.pending.fair.enter(job));
+        }
+    }
+
+    /// The caller must remove the jobs that weigh more than `budget`.
+    pub(in crate::pool) fn set_fair_limits(&mut self, quotas: &Quotas, budget: Option<usize>) {
+        self.pending.fair.set_limits(quotas, budget);
+    }
+
+    /// Whether more workers would start none of the pending jobs.
+    #[inline]
+    pub(in crate::pool) fn is_holding_back(&self) -> bool {
+        self.is_adaptive() || (self.is_fair() && !self.fair().has_next())
+    }
+
+    /// Whether a new job would go past all that are held back, straight to a free worker.
+    pub(in crate::pool) fn would_pass(&mut self, job: &JobRef, now: Nanos) -> bool {
+        self.is_fair() && self.pending.would_release(job, now)
+    }
+
+    /// The job that must give up its place in a full line for `newcomer`.
+    pub(in crate::pool) fn loser_in_line(&self, newcomer: &JobRef) -> Option<JobRef> {
+        self.waiters.loser(newcomer).find(|job| job.state().role() != Role::Ticket).cloned()
+    }
+
+    /// A running job has begun to wait for another.
+    pub(in crate::pool) fn joined(&mut self, job: &JobRef) {
+        self.pending.fair.joined(job);
+    }
+
+    /// Whether the budget lets `job` run inside a job that has joined it, while `free` workers have no job.
+    pub(in crate::pool) fn may_nest(&self, job: &JobRef, free: usize) -> bool {
+        let stranded = || self.ready.iter().skip(free).map(|job| job.options().weight()).fold(0, usize::saturating_add);
+        job.options().weight() == 0 || self.fair().may_nest(job, stranded())
+    }
+}
