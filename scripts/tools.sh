@@ -8,13 +8,18 @@ die() {
     exit 1
 }
 
+# Runs apt-get or apt-cache with package lists of our own, since the system's may be missing or name a version that
+# has been replaced.
+private_apt() {
+    mkdir -p "$cache/apt/lists/partial" && "$1" -qq -o "Dir::State::Lists=$cache/apt/lists" -o "Dir::Cache=$cache/apt" "${@:2}"
+}
+
 # unpack DIRECTORY PACKAGE...: unpacks Debian's packages there, with those of their dependencies that this system lacks.
-# It keeps package lists of its own, since the system's may be missing or name a version that has been replaced.
 unpack() (
-    apt=(apt-get -qq -o "Dir::State::Lists=$cache/apt/lists" -o "Dir::Cache=$cache/apt")
-    mkdir -p "$1" "$cache/apt/lists/partial" && cd "$1" && "${apt[@]}" update &&
-        missing=$("${apt[@]}" install --simulate --no-install-recommends "${@:2}" | awk '$1 == "Inst" { print $2 }') &&
-        printf '%s\n' "${@:2}" "$missing" | sort -u | xargs "${apt[@]}" download &&
+    mkdir -p "$1" && cd "$1" && private_apt apt-get update &&
+        missing=$(private_apt apt-get install --simulate --no-install-recommends "${@:2}" | awk '$1 == "Inst" { print $2 }') &&
+        mapfile -t packages < <(printf '%s\n' "${@:2}" "$missing" | sort -u | grep .) &&
+        private_apt apt-get download "${packages[@]}" &&
         for package in *.deb; do dpkg-deb -x "$package" . && rm "$package"; done
 )
 
@@ -63,6 +68,24 @@ install_redis() {
     unpack "$home" redis-server redis-tools && launcher "$home" redis-server '"$usr/bin/redis-server"'
     runs "$COREPOOL_REDIS" ||
         die "cannot install redis-server: put version 6.2 or later on the PATH, or set COREPOOL_REDIS to it"
+}
+
+# Sets $COREPOOL_POSTGRES to a directory with initdb and postgres.
+install_postgres() {
+    local home=$cache/postgres version name
+    [[ -z ${COREPOOL_POSTGRES:-} ]] || return 0
+    export COREPOOL_POSTGRES
+    for COREPOOL_POSTGRES in "$(dirname "$(command -v initdb)")" /usr/lib/postgresql/*/bin "$home"; do
+        runs "$COREPOOL_POSTGRES/initdb" && runs "$COREPOOL_POSTGRES/postgres" && return
+    done
+    # The package `postgresql` only names the release's version of the server.
+    version=$(private_apt apt-get update && private_apt apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p') &&
+        unpack "$home" "postgresql-$version" &&
+        for name in initdb postgres; do
+            launcher "$home" "$name" "\"\$usr/lib/postgresql/$version/bin/$name\""
+        done
+    runs "$home/initdb" && runs "$home/postgres" && return
+    die "cannot install PostgreSQL: set COREPOOL_POSTGRES to a directory with initdb and postgres"
 }
 
 # shellcheck disable=SC2016

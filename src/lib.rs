@@ -78,7 +78,8 @@ pub use pool::{
 pub use registry::{Registry, RegistryError};
 pub use schedule::{Delay, Repeat};
 pub use task::{
-    ErasedValue, Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected, Stage, Task, is_cancelled,
+    CancelGuard, CancelToken, ErasedValue, Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected,
+    Stage, Task, cancel_token, is_cancelled, on_cancel, sleep_blocking, time_left,
 };
 #[doc(no_inline)]
 pub use tokio::time::MissedTickBehavior;

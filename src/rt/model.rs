@@ -66,8 +66,9 @@ pub fn refuse_timer_thread() {
     TIMER_IS_REFUSED.set(true);
 }
 
-/// Gives the stages of each pool that is made from now on `count` threads. Threads are scarce under loom,
-/// so all other callbacks run on their callers, as they do when the OS refuses threads.
+/// Gives `count` threads to the stages of each pool that is made from now on, and as many to its `on_cancel`
+/// callbacks. Threads are scarce under loom, so all other callbacks run on their callers, as they do
+/// when the OS refuses threads.
 pub fn allow_stage_threads(count: usize) {
     STAGE_THREADS.set(count);
 }

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use super::signal::Signal;
 use super::{JobRef, Role};
-use crate::clock;
 use crate::sync::per_thread;
 
 per_thread! {
@@ -17,12 +17,23 @@ per_thread! {
     static INLINE: RefCell<Vec<JobRef>> = RefCell::new(Vec::new());
 }
 
+per_thread! {
+    /// The signals of those jobs that have asked for one, innermost last.
+    static SIGNALS: RefCell<Vec<Arc<Signal>>> = RefCell::new(Vec::new());
+}
+
 /// For a worker's loop only. `code` must not unwind.
 #[inline]
 pub(crate) fn with_job_in_hand<T>(job: JobRef, code: impl FnOnce(&JobRef) -> T) -> (T, JobRef) {
     IN_HAND.with(|in_hand| {
         in_hand.replace(Some(job));
-        let output = code(in_hand.borrow().as_ref().expect("just stored"));
+        let output = {
+            let in_hand = in_hand.borrow();
+            let job = in_hand.as_ref().expect("just stored");
+            let output = code(job);
+            close_signal(job);
+            output
+        };
         (output, in_hand.take().expect("just stored"))
     })
 }
@@ -31,6 +42,7 @@ pub(crate) fn with_job_in_hand<T>(job: JobRef, code: impl FnOnce(&JobRef) -> T) 
 pub(crate) fn with_inline_job<T>(job: &JobRef, code: impl FnOnce() -> T) -> T {
     let _ = INLINE.try_with(|inline| inline.borrow_mut().push(job.clone()));
     let output = code();
+    close_signal(job);
     let _ = INLINE.try_with(|inline| inline.borrow_mut().pop());
     output
 }
@@ -63,31 +75,31 @@ pub(super) fn report_join() {
     }
 }
 
-/// Whether the job that calls this has been asked to stop.
-///
-/// It turns true when the job's task is cancelled, when its timeout expires, and when its pool is
-/// stopped by [`shutdown_now`](crate::Pool::shutdown_now). Outside a job it is false. Nothing
-/// interrupts a running job, so a long one should look now and then.
-///
-/// ```
-/// # use std::time::Duration;
-/// # let pool = corepool::Pool::builder("docs").build()?;
-/// let search = pool.supply_async(|| {
-///     while !corepool::is_cancelled() {
-///         std::thread::sleep(Duration::from_millis(1)); // one step of the search
-///     }
-/// });
-/// assert_eq!(search.or_timeout(Duration::from_millis(5)).join(), Err(corepool::Error::TimedOut));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn is_cancelled() -> bool {
-    // The job's end is judged by this same clock, so a job that gives up never counts as in time.
-    let should_stop = |job: &JobRef| {
-        job.state().aborted().is_some()
-            || (job.deadline() != clock::NEVER && job.is_late(clock::stamp()))
-            // A stage is no job of its pool's, and goes on after that has stopped.
-            || (job.origin().is_stopping() && job.state().role() != Role::Promised)
-    };
-    let inline = INLINE.try_with(|inline| inline.borrow().last().map(should_stop));
-    inline.ok().flatten().unwrap_or_else(|| in_hand_is(should_stop))
+/// Gives `look` the innermost job, or returns `None` outside a job. `look` must run no job.
+pub(super) fn with_current_job<T>(look: impl Fn(&JobRef) -> T) -> Option<T> {
+    let inline = INLINE.try_with(|inline| inline.borrow().last().map(&look)).ok().flatten();
+    inline.or_else(|| IN_HAND.try_with(|in_hand| in_hand.borrow().as_ref().map(look)).ok().flatten())
+}
+
+/// The innermost job's signal, which is made on first use.
+pub(super) fn current_signal() -> Option<Arc<Signal>> {
+    let job = with_current_job(JobRef::clone)?;
+    let latest = SIGNALS.try_with(|signals| signals.borrow().last().cloned()).ok()?;
+    latest.filter(|signal| Arc::ptr_eq(&signal.job, &job)).or_else(|| {
+        if job.state().role() != Role::Promised && !in_hand_is(|in_hand| Arc::ptr_eq(in_hand, &job)) {
+            job.time_on_caller();
+        }
+        let signal = Signal::open(job);
+        SIGNALS.with(|signals| signals.borrow_mut().push(signal.clone()));
+        Some(signal)
+    })
+}
+
+/// Closing runs callbacks, and one of those may open the job another signal.
+#[inline]
+fn close_signal(job: &JobRef) {
+    let take = |signals: &RefCell<Vec<Arc<Signal>>>| signals.borrow_mut().pop_if(|it| Arc::ptr_eq(&it.job, job));
+    while let Ok(Some(signal)) = SIGNALS.try_with(take) {
+        signal.close();
+    }
 }

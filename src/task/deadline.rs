@@ -85,6 +85,12 @@ impl Job {
         self.header.state.give_own_timer()
     }
 
+    /// Starts the timer of a job that is running on its caller, where no pool looks after its deadline.
+    pub(super) fn time_on_caller(self: &Arc<Self>) {
+        let _set_by_the_limit = self.give_own_timer();
+        self.limit(self.deadline());
+    }
+
     pub(crate) fn set_timer(self: &Arc<Self>) {
         let key = self.timer_key(self.deadline());
         timer::set(key, Waker::from(Arc::new(Expiry(self.clone()))));

@@ -50,8 +50,8 @@ impl<T> Task<T> {
     /// Ends the task at once with [`Error::Cancelled`], unless it has already ended.
     ///
     /// A queued job never starts, and gives up its slot before this returns. A running job sees
-    /// [`is_cancelled`](crate::is_cancelled) turn true, and keeps its worker until it returns.
-    /// A stage also cancels what it is waiting for.
+    /// [`is_cancelled`](crate::is_cancelled) turn true, has its [`on_cancel`](crate::on_cancel) callbacks
+    /// called, and keeps its worker until it returns. A stage also cancels what it is waiting for.
     ///
     /// Returns whether the task is now cancelled.
     pub fn cancel(&self) -> bool {

@@ -8,7 +8,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::state::{Snapshot, State};
-use super::{Abort, Due, Error, Extras, Options, Origin, Outcome, Place, RuntimeHold, Site};
+use super::{Abort, Due, Error, Extras, Options, Origin, Outcome, Place, Role, RuntimeHold, Site};
 use crate::clock::{self, NEVER, Nanos};
 use crate::rt::ExpectedDrops;
 use crate::sync::AtomicU64;
@@ -124,6 +124,19 @@ impl Job {
     #[inline]
     pub(crate) fn veto(&self, now: Nanos) -> Option<Abort> {
         self.state().aborted().or(self.is_late(now).then_some(Abort::TimedOut))
+    }
+
+    /// Why a running job should stop, if it should.
+    #[inline]
+    pub(super) fn stop_reason(&self) -> Option<Abort> {
+        let state = self.state();
+        // The job's end is judged by this same clock, so a job that gives up never counts as in time.
+        let is_late = || self.deadline() != NEVER && self.is_late(clock::stamp());
+        // A stage is no job of its pool's, and goes on after that has stopped.
+        let is_stopped = || self.origin().is_stopping() && state.role() != Role::Promised;
+        (state.aborted())
+            .or_else(|| is_late().then_some(Abort::TimedOut))
+            .or_else(|| is_stopped().then_some(Abort::Cancelled))
     }
 
     /// Restarts the wait time of a job that has been with its caller until now.
@@ -292,7 +305,10 @@ impl Job {
     }
 
     fn resolve_as(&self, why: Abort) {
-        if self.header.state.abort(why).is_some() {
+        if let Some(before) = self.header.state.abort(why) {
+            if before.has_signal() {
+                self.origin().signals().notify(before.id());
+            }
             self.body.extras().aborted();
             self.deliver();
         }

@@ -11,6 +11,7 @@
 //! 4. A result is dropped by the `Task` if it was stored before the `Task` went, and otherwise by
 //!    its producer. Dropping a `JobRef` therefore runs no user code, and is safe under a lock.
 
+mod cancel;
 mod cell;
 mod current;
 mod deadline;
@@ -22,13 +23,14 @@ mod inline;
 mod job;
 mod join;
 mod origin;
+mod signal;
 mod spin_wait;
 mod stage;
 mod state;
 mod wait;
 mod work;
 
-pub use current::is_cancelled;
+pub use cancel::{CancelGuard, CancelToken, cancel_token, is_cancelled, on_cancel, sleep_blocking, time_left};
 pub use erased::ErasedValue;
 pub use error::{Error, Failure, Load, RejectReason, Rejected};
 pub use handle::Task;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
 use super::job::UnrunWork;
+use super::signal::Signals;
 use super::{Abort, Error, JobRef, Site};
 use crate::clock::{NEVER, Nanos};
 use crate::log_limit::LogLimit;
@@ -45,14 +46,15 @@ pub(crate) struct PoolLink {
     /// When the pool's timer for deadlines fires next.
     pub(crate) timer_at: AtomicU64,
     is_stopping: AtomicBool,
+    signals: PerProcess<Signals>,
     lost_jobs: LogLimit,
 }
 
 impl PoolLink {
     pub(crate) fn new(pool: Weak<dyn Owner>, name: Arc<str>, callbacks: Arc<Callbacks>) -> Arc<Self> {
         let (timer_at, is_stopping) = (AtomicU64::new(NEVER), AtomicBool::new(false));
-        let callbacks = PerProcess::new(callbacks);
-        Arc::new(Self { pool, name, callbacks, timer_at, is_stopping, lost_jobs: LogLimit::default() })
+        let (callbacks, signals) = (PerProcess::new(callbacks), PerProcess::new(Signals::new()));
+        Arc::new(Self { pool, name, callbacks, timer_at, is_stopping, signals, lost_jobs: LogLimit::default() })
     }
 
     /// A forked child has none of the pool's threads, so there the stages on its old results use the process's.
@@ -60,7 +62,11 @@ impl PoolLink {
         self.callbacks.get_or_inherit(|_| Callbacks::process_wide())
     }
 
-    /// Asks the pool's running jobs to stop.
+    pub(crate) fn signals(&self) -> &Signals {
+        self.signals.get_or_inherit(|_| Signals::new())
+    }
+
+    /// Asks the pool's running jobs to stop. `Signals::notify_all` must follow.
     pub(crate) fn stop(&self) {
         self.is_stopping.store(true, Ordering::Release);
     }
@@ -122,6 +128,13 @@ impl Origin {
 
     pub(crate) fn callbacks(&self) -> Arc<Callbacks> {
         self.link.as_ref().map_or_else(Callbacks::process_wide, |link| link.callbacks().clone())
+    }
+
+    pub(super) fn signals(&self) -> &Signals {
+        global! {
+            static WITHOUT_POOL: Signals = Signals::new();
+        }
+        self.link.as_ref().map_or_else(|| &*WITHOUT_POOL, |link| link.signals())
     }
 
     pub(crate) fn is_stopping(&self) -> bool {

@@ -33,6 +33,8 @@ const STAGED: u64 = 1 << 12;
 const HOLDS_GUARD: u64 = 1 << 13;
 /// Its stored `TimedOut` is its deadline's doing: that had passed, or could not have been met.
 const MISSED_DEADLINE: u64 = 1 << 14;
+/// It has had a `Signal`, which whoever aborts it must notify.
+const HAS_SIGNAL: u64 = 1 << 15;
 
 const PLACE_SHIFT: u32 = 16;
 const ROLE_SHIFT: u32 = 18;
@@ -173,6 +175,10 @@ impl State {
         self.set(MISSED_DEADLINE);
     }
 
+    pub(super) fn mark_has_signal(&self) {
+        self.set(HAS_SIGNAL);
+    }
+
     pub(super) fn mark_cancel_on_drop(&self) {
         self.set(CANCEL_ON_DROP);
     }
@@ -245,6 +251,10 @@ impl Snapshot {
     #[inline]
     pub(super) fn holds_guard(self) -> bool {
         self.0 & HOLDS_GUARD != 0
+    }
+
+    pub(super) fn has_signal(self) -> bool {
+        self.0 & HAS_SIGNAL != 0
     }
 
     /// A wait budget, or the job's own error, can also say `TimedOut`, and that does not count.

@@ -12,6 +12,7 @@ mod client;
 mod counts;
 mod director;
 mod footprint;
+mod interrupts;
 mod job;
 mod live;
 mod settings;

@@ -11,6 +11,7 @@ mod growth;
 mod intake;
 mod join;
 mod keys;
+mod on_cancel;
 mod promise;
 mod schedule;
 mod shutdown;

@@ -27,6 +27,7 @@ impl Shared {
             pool.stop()
         });
         drop(expected_drops);
+        self.link.signals().notify_all();
         let has_closures = !unstarted.is_empty();
         let mut scheduled: Vec<_> = bookings.into_iter().filter_map(Booking::pool_stopped).collect();
         let listed: HashSet<_> = unstarted.iter().chain(&running).map(JobInfo::id).collect();

@@ -30,6 +30,7 @@ pub(crate) struct Callbacks {
     prompt: Arc<Queue>,
     ordered: Arc<Queue>,
     user: Arc<Queue>,
+    cancels: Arc<Queue>,
     drops: Arc<Queue>,
     pending_drops: Mutex<PendingDrops>,
 }
@@ -52,6 +53,7 @@ impl Callbacks {
             prompt: queue("event", max, false),
             ordered: queue("schedule", usize::min(max, 1), false),
             user: queue("stage", max_for_users, true),
+            cancels: queue("cancel", max_for_users, false),
             drops: queue("drop", max, false),
             pending_drops: Mutex::new(PendingDrops::default()),
         })
@@ -78,6 +80,11 @@ impl Callbacks {
     /// Runs users' code, which may be slow.
     pub(crate) fn run_user(&self, callback: impl FnOnce() + Send + 'static) {
         self.user.push(Box::new(callback));
+    }
+
+    /// Runs users' code that interrupts a job. It may be slow, and must not wait behind stages.
+    pub(crate) fn run_on_cancel(&self, callback: impl FnOnce() + Send + 'static) {
+        self.cancels.push(Box::new(callback));
     }
 
     /// Whether users' code is waiting for a thread, and no more threads can be had.
@@ -148,7 +155,9 @@ impl Callbacks {
 
 impl Drop for Callbacks {
     fn drop(&mut self) {
-        [&self.prompt, &self.ordered, &self.user, &self.drops].into_iter().for_each(|queue| queue.close());
+        [&self.prompt, &self.ordered, &self.user, &self.cancels, &self.drops]
+            .into_iter()
+            .for_each(|queue| queue.close());
     }
 }
 
