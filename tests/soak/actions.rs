@@ -269,6 +269,7 @@ impl Actor {
             1 => wait!(self, options.schedule_with_fixed_delay(period, period, run).or_timeout(limit)),
             _ => {
                 let plan = if self.random.bool() { Repeat::at_fixed_rate(period) } else { on_the_wall_clock(period) };
+                let plan = plan.on_error(|_| ControlFlow::Break(()));
                 let runs = runs.clone();
                 let until_planned = move || (run(), if runs.get() < planned { Ok(()) } else { Err(fmt::Error) }).1;
                 wait!(self, options.schedule_repeating(plan, until_planned))
@@ -305,11 +306,10 @@ impl Actor {
     }
 }
 
-/// Ends at the first run that fails, as a fixed rate does.
 fn on_the_wall_clock(period: Duration) -> Repeat {
     let times =
         iter::successors(Some(SystemTime::now()), move |time| Some(*time + period.max(Duration::from_micros(20))));
-    Repeat::at_times(times).on_error(|_| ControlFlow::Break(()))
+    Repeat::at_times(times)
 }
 
 fn observe_all(records: &[Arc<Record>], results: Vec<Result<Value, Error>>) {

@@ -10,8 +10,8 @@ use crate::support::eventually_ok;
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-/// `corepool-timer` and `corepool-async`.
-const LASTING_THREADS: usize = 2;
+/// `corepool-timer`, `corepool-async` and `corepool-spawner`.
+const LASTING_THREADS: usize = 3;
 /// The resident pool's bounded tables and spare queue room fill and empty within this.
 const HEAP_SLACK_KIB: usize = 1 << 10;
 /// The allocator keeps freed pages, and the C library keeps ended threads' stacks.
