@@ -75,6 +75,7 @@ pub use pool::{
     Rejection, RejectionHandler, RunState, RunningJob, Settings, SettingsError, ShutdownReport, Stats, TenantStats,
     Usage,
 };
+pub use pool::{Resource, ResourceBuilder};
 pub use registry::{Registry, RegistryError};
 pub use schedule::{Delay, Repeat};
 pub use task::{

@@ -81,7 +81,7 @@ impl Targets {
             built_with = built_with.rejection(handler.clone());
         }
         let settings = entry.over(built_with.clone());
-        settings.validate()?;
+        pool.as_ref().map_or_else(|| settings.validate(), |pool| pool.validate(&settings))?;
         let pool = pool.map_or_else(|| Pool::builder(&entry.id).settings(settings.clone()).build(), Ok)?;
         Ok(Step { pool, is_new, built_with, settings, prestart: entry.prestart })
     }
@@ -92,8 +92,12 @@ impl Targets {
             let is_done = is_new && self.registry.insert(pool.clone()).is_ok();
             // The application may have taken the name since the plan was made.
             let pool = self.registry.pool(pool.name()).unwrap_or(pool);
-            if !is_done && pool.settings() != settings {
-                pool.reconfigure(|_| settings).expect("the plan was validated");
+            // It may also have given the pool a resource, which needs a ceiling.
+            if !is_done
+                && pool.settings() != settings
+                && let Err(error) = pool.reconfigure(|_| settings)
+            {
+                tracing::error!(pool = pool.name(), %error, "the pool keeps its old settings");
             }
             if prestart {
                 pool.prestart_all_core_threads();

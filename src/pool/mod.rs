@@ -8,6 +8,7 @@
 //! | `driver` | The threads, the timers, and everything that runs users' code |
 //! | `state` | The pool's lock, and the changes that span the modules below |
 //! | `waking` | Who is woken, and when |
+//! | `resources` | The connections and the like that each thread has open |
 //! | `admission` | Whether there is room for a job |
 //! | `scheduling` | The jobs that have not started, and which goes next |
 //! | `workers` | What each worker is doing |
@@ -18,6 +19,7 @@ mod admission;
 mod api;
 mod driver;
 mod lifecycle;
+mod resources;
 mod scheduling;
 mod settings;
 mod state;
@@ -27,6 +29,7 @@ mod workers;
 
 pub(crate) use api::submitters;
 pub use api::{Builder, JobBuilder, PeakWatcher, Pool, ShutdownReport};
+pub use api::{Resource, ResourceBuilder};
 pub(crate) use driver::{JobSpec, Shared};
 pub use lifecycle::RunState;
 pub use settings::{Queue, Refused, RejectedJob, Rejection, RejectionHandler, Settings, SettingsError};

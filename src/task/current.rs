@@ -59,6 +59,10 @@ pub(crate) fn in_job() -> bool {
     any_running(|_| true)
 }
 
+pub(crate) fn in_job_of(pool: &Arc<super::PoolLink>) -> bool {
+    any_running(|job| job.origin().link.as_ref().is_some_and(|link| Arc::ptr_eq(link, pool)))
+}
+
 pub(crate) fn is_running_here(job: &JobRef) -> bool {
     any_running(|running| Arc::ptr_eq(running, job))
 }

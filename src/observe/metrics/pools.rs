@@ -60,6 +60,7 @@ pub(super) fn encode(
     encode_threads(&mut table)?;
     encode_queue(&mut table)?;
     encode_jobs(&mut table)?;
+    encode_resources(&mut table)?;
 
     let advised = pools.iter().zip(advice).filter_map(|(pool, advice)| {
         Some((vec![("pool", pool.name)], advice.as_ref().filter(|advice| advice.suggests_size)?))
@@ -77,6 +78,13 @@ fn encode_threads(table: &mut Table<'_, '_, &Reading<'_>>) -> fmt::Result {
     table.gauge("active_threads", "Workers inside a job.", |it| it.stats.active)?;
     table.gauge("largest_threads", "The most workers that there have been.", |it| it.stats.largest_pool_size)?;
     table.counter("threads_refused", "Threads that the OS refused.", |it| it.stats.threads_refused)
+}
+
+fn encode_resources(table: &mut Table<'_, '_, &Reading<'_>>) -> fmt::Result {
+    table.gauge("open_resources", "Connections and the like that are open.", |it| it.stats.open_resources)?;
+    table.counter("resources_opened", "Resources opened.", |it| it.stats.resources_opened)?;
+    table.counter("resources_failed", "Attempts to open a resource that failed.", |it| it.stats.resources_failed)?;
+    table.counter("resources_discarded", "Resources thrown away as faulty.", |it| it.stats.resources_discarded)
 }
 
 fn encode_queue(table: &mut Table<'_, '_, &Reading<'_>>) -> fmt::Result {

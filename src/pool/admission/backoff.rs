@@ -1,4 +1,4 @@
-//! How long a pool stops growing after the OS has refused it a thread.
+//! How long a pool waits to try again, after the OS has refused it a thread or a resource has failed to open.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use crate::clock::{MILLISECOND, Nanos};
 /// The pause doubles while refusals go on.
 const PAUSE: RangeInclusive<Nanos> = 10 * MILLISECOND..=1_000 * MILLISECOND;
 
-pub(super) struct Backoff {
+pub(in crate::pool) struct Backoff {
     cause: String,
     pause: Nanos,
     /// `None` once the pool may try again.
@@ -16,7 +16,7 @@ pub(super) struct Backoff {
 
 impl Backoff {
     /// The pause that follows `last`, and when it ends.
-    pub(super) fn after(last: Option<Self>, cause: String, now: Nanos) -> (Self, Nanos) {
+    pub(in crate::pool) fn after(last: Option<Self>, cause: String, now: Nanos) -> (Self, Nanos) {
         let pause = last.map_or(0, |last| 2 * last.pause).clamp(*PAUSE.start(), *PAUSE.end());
         (Self { cause, pause, until: Some(now + pause) }, now + pause)
     }
@@ -26,7 +26,7 @@ impl Backoff {
     }
 
     #[inline]
-    pub(super) fn until(&self) -> Option<Nanos> {
+    pub(in crate::pool) fn until(&self) -> Option<Nanos> {
         self.until
     }
 

@@ -8,12 +8,12 @@
 mod backoff;
 mod intake;
 
+pub(super) use backoff::Backoff;
 pub(super) use intake::{Credit, Intake, IntakeGuard};
 
 use super::settings::Limits;
 use crate::clock::Nanos;
 use crate::task::RejectReason;
-use backoff::Backoff;
 
 pub(super) struct Admission {
     limits: Limits,

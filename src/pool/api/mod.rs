@@ -4,6 +4,7 @@
 mod builder;
 mod job_builder;
 mod monitoring;
+mod resource;
 mod shutdown;
 
 use std::fmt;
@@ -13,6 +14,7 @@ pub use builder::Builder;
 pub use job_builder::JobBuilder;
 pub(crate) use job_builder::submitters;
 pub use monitoring::PeakWatcher;
+pub use resource::{Resource, ResourceBuilder};
 pub use shutdown::ShutdownReport;
 
 use super::driver::Shared;
@@ -76,7 +78,7 @@ impl Pool {
     ///
     /// No job is lost. A queue that is cut below its length keeps its jobs and takes no more until
     /// it fits. Workers above a lowered `max` exit when their job ends. Calls take turns, so `change`
-    /// must not itself call `reconfigure` on this pool.
+    /// must not itself call `reconfigure` or `validate` on this pool, or build a resource on it.
     ///
     /// ```
     /// # use corepool::{Pool, Queue};
@@ -94,6 +96,15 @@ impl Pool {
     /// Names the first setting that is out of range or contradicts another.
     pub fn reconfigure(&self, change: impl FnOnce(Settings) -> Settings) -> Result<(), SettingsError> {
         self.shared().reconfigure(change)
+    }
+
+    /// Checks `settings` as [`reconfigure`](Self::reconfigure) would, and changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Settings::validate`]. Also, an adaptive pool that has had a [`Resource`] needs a `max`.
+    pub fn validate(&self, settings: &Settings) -> Result<(), SettingsError> {
+        self.shared().validate(settings)
     }
 
     /// Starts one core worker ahead of need. Returns false if none is missing, or after shutdown.

@@ -6,6 +6,7 @@
 //! | `submit`, `wait_for_room` | A caller's thread, from a closure to a job in the pool |
 //! | `worker`, `run` | A worker |
 //! | `join` | A thread that would otherwise only wait for a job |
+//! | `resources` | A worker that wakes or exits, and whoever makes or uses a resource |
 //! | `timers` | The pool's callback threads |
 //! | `shutdown` | Whoever ends the pool |
 //! | `job_source` | Whoever waits for the pool's jobs as a runtime or the process ends |
@@ -13,6 +14,7 @@
 mod job_source;
 mod join;
 mod origins;
+mod resources;
 mod run;
 mod shutdown;
 mod submit;
@@ -27,6 +29,7 @@ use tokio::sync::SetOnce;
 pub(crate) use submit::JobSpec;
 
 use super::lifecycle::RunState;
+use super::resources::ResourceCounters;
 use super::settings::{Hooks, Settings, SettingsError};
 use super::state::{Actions, AfterUnlock, Locked, NewWorker, State};
 use super::statistics::{Recorder, Stats};
@@ -41,13 +44,15 @@ use timers::Timers;
 pub(crate) struct Shared {
     state: State,
     recorder: Recorder,
+    resources: Arc<ResourceCounters>,
     hooks: Arc<Hooks>,
     timers: Timers,
     link: Arc<PoolLink>,
     thread_prefix: String,
     terminated: SetOnce<()>,
-    /// Makes `reconfigure` calls take turns, without running their closures under the pool's lock.
-    reconfiguring: Mutex<()>,
+    /// Makes `reconfigure` calls take turns, without running their closures under the pool's lock. It holds
+    /// whether the pool has had a resource, and so needs a ceiling.
+    reconfiguring: Mutex<bool>,
     /// The settings for a forked child. They are written one at a time, so a fork leaves one unlocked.
     settings_copies: [Mutex<Settings>; 2],
     /// The pool itself, from `shutdown` to termination. While the OS refuses threads it may have jobs
@@ -63,11 +68,12 @@ impl Shared {
             settings_copies: [(); 2].map(|()| Mutex::new(settings.clone())),
             state: State::new(name, settings),
             recorder: Recorder::new(),
+            resources: Arc::new(ResourceCounters::new()),
             hooks,
             timers: Timers::new(me),
             thread_prefix,
             terminated: SetOnce::new(),
-            reconfiguring: Mutex::new(()),
+            reconfiguring: Mutex::new(false),
             draining: Mutex::new(None),
             me: me.clone(),
         })
@@ -120,7 +126,7 @@ impl Shared {
         let mut actions = Actions::new();
         let stats = self.recorder.complete(|| self.state.update(&mut actions, |pool| pool.stats()));
         self.perform(&mut actions);
-        stats
+        self.resources.add_to(stats)
     }
 
     pub(super) fn recorder(&self) -> &Recorder {
@@ -195,7 +201,7 @@ impl Shared {
     pub(super) fn reconfigure(&self, change: impl FnOnce(Settings) -> Settings) -> Result<(), SettingsError> {
         let turn = self.reconfiguring.lock();
         let settings = change(self.settings());
-        if let Err(error) = settings.validate() {
+        if let Err(error) = resources::validate(&settings, *turn) {
             drop(turn);
             unwind::dispose(settings);
             return Err(error);

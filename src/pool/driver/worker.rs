@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::Shared;
+use super::{Shared, resources};
 use crate::clock::{self, Nanos};
+use crate::pool::resources::review_due;
 use crate::pool::scheduling::Tag;
 use crate::pool::state::{Actions, Assignment, Step};
 use crate::pool::statistics::{Meter, Sample, WorkerRecorder};
@@ -60,6 +61,7 @@ pub(super) fn run(pool: &Arc<Shared>, id: WorkerId) {
         };
     }
     drop(worker);
+    resources::close_all();
     CURRENT_POOL.with(|current| current.set(None));
     pool.hooks.thread_stopping();
     pool.update(|pool| pool.depart(id));
@@ -119,8 +121,9 @@ impl Worker<'_> {
             Step::Spin => may_spin = spin_until(SPIN, || self.pool.state.has_work_hint()),
             Step::Gather => _ = spin_until(GATHER, || false),
             Step::Park { until } => {
-                self.parker.park_until(until);
+                self.parker.park_until(until.min(review_due()));
                 self.meter.note_own_sleep();
+                self.pool.close_unwanted_resources(self.id);
             }
             Step::Run(_) | Step::Exit => return step,
         }

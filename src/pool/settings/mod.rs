@@ -233,6 +233,19 @@ impl Settings {
         Ok(())
     }
 
+    /// The further check for a pool that has a resource.
+    pub(super) fn validate_ceiling(&self) -> Result<(), SettingsError> {
+        if self.is_adaptive() && self.max.is_none() {
+            let problem = format!(
+                "an adaptive pool with a resource needs a stated ceiling, or it may open {} of them: \
+                 use `.max(n).adaptive()`, or `maximum-pool-size` with `adaptive: true`",
+                self.get_max()
+            );
+            return Err(SettingsError::new("max", problem));
+        }
+        Ok(())
+    }
+
     pub(super) fn limits(&self) -> Limits {
         Limits {
             core: self.get_core(),

@@ -314,7 +314,7 @@ impl Locked<'_> {
     }
 
     /// Makes every idle worker look at the pool again.
-    fn wake_all(&mut self) {
+    pub(super) fn wake_all(&mut self) {
         self.state.work_hint.store(true, Ordering::Relaxed);
         self.actions.extend(std::iter::from_fn(|| self.pool.workers.notify_one()).map(AfterUnlock::Unpark));
     }

@@ -28,6 +28,12 @@ impl State {
         pool.queue.limit(now).unwrap_or(pool.limits().max)
     }
 
+    /// `None` on a pool of fixed size.
+    pub(in crate::pool) fn adaptive_limit_and_keep_alive(&self, now: Nanos) -> Option<(usize, Nanos)> {
+        let pool = self.inner.lock();
+        Some((pool.queue.limit(now)?, pool.limits().keep_alive))
+    }
+
     /// Each running job, with its thread's number and when it started.
     pub(in crate::pool) fn running_jobs(&self) -> Vec<(JobRef, u64, Nanos)> {
         self.inner

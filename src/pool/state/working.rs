@@ -174,6 +174,14 @@ impl Locked<'_> {
         step
     }
 
+    /// A worker that was asleep is about to run users' destructors. Like wakers, they may block, so it counts
+    /// as delivering until its `next_step`.
+    pub(in crate::pool) fn begin_closing(&mut self, id: WorkerId) {
+        let pool = &mut *self.pool;
+        pool.workers.begin_choosing(id);
+        pool.workers.begin_delivery(id, pool.now);
+    }
+
     /// Whether a worker should leave the ready jobs to the others.
     #[inline]
     fn should_stand_aside(&self, idle_since: Nanos) -> bool {

@@ -82,6 +82,15 @@ pub struct Stats {
     /// Times that the OS refused a worker thread.
     pub threads_refused: u64,
 
+    /// Instances of the pool's [resources](crate::Resource) that are open.
+    pub open_resources: usize,
+    /// Instances that have been opened.
+    pub resources_opened: u64,
+    /// Attempts to open one that failed.
+    pub resources_failed: u64,
+    /// Instances thrown away because they failed a check, were left unclean, met a panic or were discarded by a job.
+    pub resources_discarded: u64,
+
     /// From submission to start, for the `completed` jobs.
     pub wait_time: Histogram,
     /// From start to end, hooks included, for the `completed` jobs.
