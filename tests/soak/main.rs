@@ -15,6 +15,7 @@ mod footprint;
 mod interrupts;
 mod job;
 mod live;
+mod resource;
 mod settings;
 mod subject;
 mod watchdog;

@@ -112,6 +112,7 @@ impl Subject {
         Ending::TimedOut.add(rise(|stats| stats.timed_out));
         Ending::Abandoned.add(rise(|stats| stats.abandoned));
         Fault::RefusedThread.add(rise(|stats| stats.threads_refused));
+        Fault::DiscardedResource.add(rise(|stats| stats.resources_discarded));
         self.last = now;
     }
 
@@ -162,7 +163,9 @@ impl Subject {
     pub fn audit(&mut self) {
         watchdog::wait_until(&format!("{:?} to have nothing left", self.books), || {
             self.read_stats();
-            self.last.in_flight() == 0 && self.last.waiting_submitters + self.last.scheduled == 0
+            self.last.open_resources == 0
+                && self.last.in_flight() == 0
+                && self.last.waiting_submitters + self.last.scheduled == 0
         });
         let (books, stats) = (&self.books, &self.last);
         let check = |what: &str, counter: &Counter, least: u64, most: u64| {
