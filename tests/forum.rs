@@ -60,6 +60,8 @@ async fn it_serves_follows_its_settings_and_archives_after_a_restart() {
         let metrics = forum.get("/metrics").await.1;
         assert!(metrics.contains(r#"corepool_jobs_submitted_total{pool="passwords"} 4"#), "{metrics}");
         assert!(metrics.contains(r#"corepool_web_requests_ended_total{outcome="completed"} 8"#), "{metrics}");
+        assert!(metrics.contains(r#"corepool_resources_failed_total{pool="database"} 0"#), "{metrics}");
+        assert!(!metrics.contains(r#"corepool_resources_opened_total{pool="database"} 0"#), "{metrics}");
 
         let (settings, start) = (directory.join("pools.yaml"), Instant::now());
         let edited = fs::read_to_string(&settings).unwrap().replace("maximum-pool-size: 8", "maximum-pool-size: 3");

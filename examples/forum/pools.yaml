@@ -2,8 +2,9 @@
 corepool:
   application: forum
   executors:
-    # Each worker has a connection, so this pool has a size.
+    # Each worker has a connection, so this pool has a ceiling. It finds how many of them help.
     - thread-pool-id: database
+      adaptive: true
       maximum-pool-size: 8
       queue-capacity: 1000
     # Each hash takes a core and 19 MiB. With no size, the pool runs about one for each core.

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use corepool::{Pool, Repeat};
 use jiff::{ToSpan, ZonedDateTime, tz::TimeZone};
-use rusqlite::Connection;
 
 use super::{BoxError, Database};
 
@@ -23,13 +22,13 @@ pub fn every_night(pool: &Pool, database: Database, directory: PathBuf) {
 }
 
 fn archive_all(pool: &Pool, database: Database, directory: PathBuf) -> Result<(), BoxError> {
-    let ids = database.query_here(|db| {
+    let ids = database.query(|db| {
         let mut query = db.prepare("SELECT id FROM posts WHERE NOT is_archived")?;
         query.query_map([], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()
-    })?;
+    });
     // The map waits for room instead of being rejected, and one post's failure does not stop the others.
     let mut archived = 0;
-    for result in pool.map_blocking(ids, move |id| archive(&database, &directory, id)) {
+    for result in pool.map_blocking(ids.join()?, move |id| archive(&database, &directory, id)) {
         match result? {
             Ok(()) => archived += 1,
             Err(error) => tracing::error!(error, "a post was not archived"),
@@ -40,11 +39,11 @@ fn archive_all(pool: &Pool, database: Database, directory: PathBuf) -> Result<()
 }
 
 fn archive(database: &Database, directory: &Path, id: i64) -> Result<(), BoxError> {
-    let text =
-        |db: &Connection| db.query_one("SELECT text FROM posts WHERE id = ?", [id], |row| row.get::<_, String>(0));
+    let sql = "SELECT text FROM posts WHERE id = ?";
+    let text: String = database.query(move |db| db.query_one(sql, [id], |row| row.get(0))).join()?;
     let mut file = File::create(directory.join(format!("{id}.txt")))?;
-    file.write_all(database.query_here(text)?.as_bytes())?;
+    file.write_all(text.as_bytes())?;
     file.sync_all()?;
-    database.query_here(|db| db.execute("UPDATE posts SET is_archived = TRUE WHERE id = ?", [id]))?;
+    database.query(move |db| db.execute("UPDATE posts SET is_archived = TRUE WHERE id = ?", [id])).join()?;
     Ok(())
 }

@@ -1,11 +1,11 @@
-//! SQLite, with a connection for each worker. So a pool's `max` is also its number of connections.
+//! SQLite, with a connection for each worker. So a pool's `max` is also its most connections.
 
-use std::cell::RefCell;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use corepool::{Error, Pool, Task};
+use corepool::{Error, Pool, Resource, Task};
 use rusqlite::{Connection, Result};
+
+use super::BoxError;
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
@@ -14,36 +14,30 @@ const SCHEMA: &str = "
     CREATE INDEX IF NOT EXISTS posts_by_author ON posts (author);
 ";
 
-thread_local! {
-    /// A worker belongs to one pool for life. Its connection closes when it retires.
-    static CONNECTION: RefCell<Option<Connection>> = const { RefCell::new(None) };
-}
-
 #[derive(Clone)]
-pub struct Database {
-    pub pool: Pool,
-    file: Arc<Path>,
-}
+pub struct Database(Resource<Connection>);
 
 impl Database {
-    pub async fn open(pool: Pool, file: PathBuf) -> Result<Self, Error> {
-        let database = Self { pool, file: file.into() };
+    pub async fn open(pool: &Pool, file: PathBuf) -> Result<Self, BoxError> {
+        // A connection that a job leaves inside a transaction is closed, which rolls that back.
+        let database = Self(pool.resource(move || Connection::open(&file), |db| db.is_autocommit()).build()?);
         database.query(|db| db.execute_batch(SCHEMA)).await?;
         Ok(database)
+    }
+
+    pub fn pool(&self) -> &Pool {
+        self.0.pool()
     }
 
     /// Starts `query` on the pool. `track_caller` makes metrics and alarms name the caller's line.
     #[track_caller]
     pub fn query<T: Send + 'static>(&self, query: impl FnOnce(&Connection) -> Result<T> + Send + 'static) -> Task<T> {
         let database = self.clone();
-        self.pool.try_supply_async(move || database.query_here(query))
+        self.pool().try_supply_async(move || database.query_here(query))
     }
 
-    /// For code that is on a worker already. A connection that fails to open fails this job, and the next tries again.
-    pub fn query_here<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        CONNECTION.with_borrow_mut(|connection| match connection {
-            Some(connection) => query(connection),
-            None => query(connection.insert(Connection::open(&self.file)?)),
-        })
+    /// For code that is in one of the pool's jobs already.
+    pub fn query_here<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T, Error> {
+        self.0.with(|db| query(db))
     }
 }

@@ -29,7 +29,7 @@ pub async fn serve(
     let live = LiveConfig::watch(&registry, FileSource::new(settings)).await?;
     let alarms = Alarms::builder(&registry).follow(&live).start()?;
 
-    let database = Database::open(registry.pool("database")?, directory.join("forum.db")).await?;
+    let database = Database::open(&registry.pool("database")?, directory.join("forum.db")).await?;
     archive::every_night(&registry.pool("archive")?, database.clone(), directory.join("archive"));
     let app = routes::router(database, registry.pool("passwords")?)
         .layer(live.request_limit())

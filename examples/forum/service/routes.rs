@@ -42,7 +42,7 @@ pub fn router(database: Database, passwords: Pool) -> Router {
         .route("/users", post(register))
         .route("/users/{name}", get(profile))
         .route("/posts", post(publish))
-        .route("/posts/{id}", get(blocking(&database.pool, read).timeout(DEADLINE)))
+        .route("/posts/{id}", get(blocking(database.pool(), read).timeout(DEADLINE)))
         .with_state(Forum { database, passwords })
 }
 
@@ -96,9 +96,9 @@ fn about<T: FromSql + Send + 'static>(forum: &Forum, name: &str, sql: &'static s
 
 /// A plain function, all of which runs on a worker.
 fn read(State(forum): State<Forum>, Path(id): Path<i64>) -> Result<Response, Error> {
-    let text =
-        forum.database.query_here(|db| db.query_one("SELECT text FROM posts WHERE id = ?", [id], first::<String>));
-    Ok(text.optional().map_err(Error::failed)?.ok_or(StatusCode::NOT_FOUND).into_response())
+    let sql = "SELECT text FROM posts WHERE id = ?";
+    let text = forum.database.query_here(|db| db.query_one(sql, [id], first::<String>).optional())?;
+    Ok(text.ok_or(StatusCode::NOT_FOUND).into_response())
 }
 
 fn first<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
