@@ -44,6 +44,26 @@ async fn with_forum(directory: &Path, visit: impl AsyncFnOnce(Client)) {
 }
 
 #[tokio::test]
+async fn a_timeout_interrupts_a_query_and_its_connection_serves_the_next() {
+    let (directory, pool) = (tempfile::tempdir().unwrap(), corepool::Pool::builder("database").max(1).build().unwrap());
+    let database = service::Database::open(&pool, directory.path().join("forum.db")).await.unwrap();
+    let (started, has_started) = std::sync::mpsc::channel();
+    let endless = database.query(move |db| {
+        let mut query = db.prepare("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n")?;
+        let mut rows = query.query([])?;
+        while rows.next()?.is_some() {
+            _ = started.send(());
+        }
+        Ok(())
+    });
+    has_started.recv_timeout(PATIENCE).unwrap();
+    drop(has_started);
+    assert_eq!(endless.or_timeout(ms(1)).await, Err(corepool::Error::TimedOut));
+    let next = database.query(|db| db.query_one("SELECT 7", [], |row| row.get(0)));
+    assert_eq!((next.or_timeout(PATIENCE).await, pool.stats().resources_opened), (Ok(7), 1));
+}
+
+#[tokio::test]
 async fn it_serves_follows_its_settings_and_archives_after_a_restart() {
     let directory = tempfile::tempdir().unwrap();
     let directory = directory.path();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use corepool::{Error, Pool, Resource, Task};
+use corepool::{Error, JobBuilder, Pool, Resource, Task, on_cancel};
 use rusqlite::{Connection, Result};
 
 use super::BoxError;
@@ -32,12 +32,35 @@ impl Database {
     /// Starts `query` on the pool. `track_caller` makes metrics and alarms name the caller's line.
     #[track_caller]
     pub fn query<T: Send + 'static>(&self, query: impl FnOnce(&Connection) -> Result<T> + Send + 'static) -> Task<T> {
-        let database = self.clone();
-        self.pool().try_supply_async(move || database.query_here(query))
+        self.start(self.pool().job(), query)
     }
 
-    /// For code that is in one of the pool's jobs already.
+    /// The same, for one user's page. However many ask for that page, the other users' get their share of the pool.
+    #[track_caller]
+    pub fn query_for<T: Send + 'static>(
+        &self,
+        user: &str,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Task<T> {
+        self.start(self.pool().job().tenant(user), query)
+    }
+
+    #[track_caller]
+    fn start<T: Send + 'static>(
+        &self,
+        job: JobBuilder<'_>,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Task<T> {
+        let database = self.clone();
+        job.try_supply_async(move || database.query_here(query))
+    }
+
+    /// For code that is in one of the pool's jobs already. A timeout interrupts the query, and so frees the worker.
     pub fn query_here<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T, Error> {
-        self.0.with(|db| query(db))
+        self.0.with(|db| {
+            let running = db.get_interrupt_handle();
+            let _guard = on_cancel(move || running.interrupt());
+            query(db)
+        })
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use corepool::Registry;
 use corepool::config::{FileSource, LiveConfig};
 use corepool::observe::{Metrics, alarms::Alarms};
-use database::Database;
+pub use database::Database;
 use tokio::{fs, net::TcpListener};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

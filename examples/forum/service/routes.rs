@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use argon2::{Argon2, PasswordHash, PasswordHasher, PasswordVerifier};
+use argon2::{Argon2, Params, PasswordHash, PasswordHasher, PasswordVerifier};
 use axum::extract::{Form, Json, Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{Router, get, post};
-use corepool::{Error, Pool, Task, all_of, web::blocking};
+use corepool::{Error, JobBuilder, Pool, Task, all_of, web::blocking};
 use rusqlite::{OptionalExtension, Row, types::FromSql};
 use serde::Deserialize;
 use serde_json::json;
@@ -16,12 +16,22 @@ use super::Database;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const RANK_DEADLINE: Duration = Duration::from_millis(50);
+/// What one password hash takes, in bytes.
+const HASH_MEMORY: usize = Params::DEFAULT_M_COST as usize * 1024;
 
 #[derive(Clone)]
 struct Forum {
     database: Database,
     /// A pool of its own, so that a flood of logins leaves the pages their workers.
     passwords: Pool,
+}
+
+impl Forum {
+    /// Guesses at one user's password wait behind each other, and the hashes that run fit the pool's memory budget.
+    #[track_caller]
+    fn hashing_for(&self, user: &str) -> JobBuilder<'_> {
+        self.passwords.job().tenant(user).weight(HASH_MEMORY)
+    }
 }
 
 #[derive(Deserialize)]
@@ -47,7 +57,9 @@ pub fn router(database: Database, passwords: Pool) -> Router {
 }
 
 async fn register(State(forum): State<Forum>, Form(login): Form<Login>) -> Result<StatusCode, Error> {
-    let hash = forum.passwords.try_supply_async(move || Argon2::default().hash_password(login.password.as_bytes()));
+    let hash = forum
+        .hashing_for(&login.name)
+        .try_supply_async(move || Argon2::default().hash_password(login.password.as_bytes()));
     let user = (login.name, hash.or_timeout(DEADLINE).await?.to_string());
     // A write has no timeout, which would leave its client unsure whether it happened.
     let added =
@@ -56,7 +68,7 @@ async fn register(State(forum): State<Forum>, Form(login): Form<Login>) -> Resul
 }
 
 async fn publish(State(forum): State<Forum>, Form(Post { login, text }): Form<Post>) -> Result<Response, Error> {
-    if !is_genuine(&forum, login.name.clone(), login.password).await? {
+    if !is_genuine(&forum, &login.name, login.password).await? {
         return Ok(StatusCode::FORBIDDEN.into_response());
     }
     let sql = "INSERT INTO posts (author, text) VALUES (?, ?) RETURNING id";
@@ -64,13 +76,12 @@ async fn publish(State(forum): State<Forum>, Form(Post { login, text }): Form<Po
     Ok((StatusCode::CREATED, Json(id)).into_response())
 }
 
-async fn is_genuine(forum: &Forum, name: String, password: String) -> Result<bool, Error> {
+async fn is_genuine(forum: &Forum, name: &str, password: String) -> Result<bool, Error> {
     let sql = "SELECT password_hash FROM users WHERE name = ?";
-    let hash = forum.database.query(|db| db.query_one(sql, [name], first::<String>).optional());
-    let Some(hash) = hash.or_timeout(DEADLINE).await? else { return Ok(false) };
+    let Some(hash) = about::<String>(forum, name, sql).or_timeout(DEADLINE).await? else { return Ok(false) };
     let hash = PasswordHash::new(&hash).map_err(Error::failed)?;
     let check = move || Argon2::default().verify_password(password.as_bytes(), &hash).is_ok();
-    forum.passwords.supply_async(check).or_timeout(DEADLINE).await
+    forum.hashing_for(name).supply_async(check).or_timeout(DEADLINE).await
 }
 
 /// Three queries at once. The page can do without the rank, which reads every post.
@@ -90,8 +101,8 @@ async fn profile(State(forum): State<Forum>, Path(name): Path<String>) -> Result
 
 #[track_caller]
 fn about<T: FromSql + Send + 'static>(forum: &Forum, name: &str, sql: &'static str) -> Task<Option<T>> {
-    let name = name.to_owned();
-    forum.database.query(move |db| db.query_one(sql, [name], first).optional())
+    let parameters = [name.to_owned()];
+    forum.database.query_for(name, move |db| db.query_one(sql, parameters, first).optional())
 }
 
 /// A plain function, all of which runs on a worker.
