@@ -56,6 +56,7 @@ mod pool;
 mod registry;
 mod rt;
 mod schedule;
+mod stream;
 mod sync;
 #[cfg(not(corepool_loom))]
 mod sys;
@@ -78,6 +79,7 @@ pub use pool::{
 pub use pool::{Resource, ResourceBuilder};
 pub use registry::{Registry, RegistryError};
 pub use schedule::{Delay, Repeat};
+pub use stream::{JobStream, StreamSender};
 pub use task::{
     CancelGuard, CancelToken, ErasedValue, Error, Failure, JobId, JobInfo, Load, Outcome, RejectReason, Rejected,
     Stage, Task, cancel_token, is_cancelled, on_cancel, sleep_blocking, time_left,

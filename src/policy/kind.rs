@@ -265,6 +265,17 @@ impl<J: Job> Kind<J> {
         self.running -= 1;
     }
 
+    /// A job that was counted as ended without a run time is running again.
+    pub(super) fn resumed(&mut self, bounds: Bounds, now: Nanos) {
+        if self.measures_service() {
+            self.limit.advance(self.demand(bounds, now), now);
+        }
+        if self.running == 0 {
+            self.wait_afresh(now);
+        }
+        self.running += 1;
+    }
+
     pub(super) fn missed(&mut self, budget: Nanos, now: Nanos) {
         // A job that never had time to run says nothing about the queue.
         if budget <= self.mean_run().min(self.gap.get()) {

@@ -188,6 +188,12 @@ impl<J: Job> Scheduler<J> {
         }
     }
 
+    /// A running job has begun, or has ceased, to wait for its consumer. Meanwhile only the ceiling counts it.
+    pub(crate) fn set_suspended(&mut self, id: KindId, is_suspended: bool, now: Nanos) {
+        let bounds = self.bounds();
+        self.update(id, |kind| if is_suspended { kind.ended(None, bounds, now) } else { kind.resumed(bounds, now) });
+    }
+
     /// A job that had been given `budget` has missed its deadline.
     pub(crate) fn missed(&mut self, id: KindId, budget: Nanos, now: Nanos) {
         self.kinds[id.0].missed(budget, now);

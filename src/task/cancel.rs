@@ -175,7 +175,7 @@ impl CancelToken {
     }
 
     /// Look at the job after this, and before parking.
-    pub(super) fn unpark_on_cancel(&self, parker: &Parker) -> Option<Listening> {
+    pub(crate) fn unpark_on_cancel(&self, parker: &Parker) -> Option<impl Drop + use<>> {
         self.0.as_ref().map(|signal| signal.listen(Listener::Sleeper(parker.clone())))
     }
 

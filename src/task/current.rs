@@ -85,9 +85,13 @@ pub(super) fn with_current_job<T>(look: impl Fn(&JobRef) -> T) -> Option<T> {
     inline.or_else(|| IN_HAND.try_with(|in_hand| in_hand.borrow().as_ref().map(look)).ok().flatten())
 }
 
+pub(crate) fn current_job() -> Option<JobRef> {
+    with_current_job(JobRef::clone)
+}
+
 /// The innermost job's signal, which is made on first use.
 pub(super) fn current_signal() -> Option<Arc<Signal>> {
-    let job = with_current_job(JobRef::clone)?;
+    let job = current_job()?;
     let latest = SIGNALS.try_with(|signals| signals.borrow().last().cloned()).ok()?;
     latest.filter(|signal| Arc::ptr_eq(&signal.job, &job)).or_else(|| {
         if job.state().role() != Role::Promised && !in_hand_is(|in_hand| Arc::ptr_eq(in_hand, &job)) {

@@ -128,7 +128,7 @@ impl Job {
 
     /// Why a running job should stop, if it should.
     #[inline]
-    pub(super) fn stop_reason(&self) -> Option<Abort> {
+    pub(crate) fn stop_reason(&self) -> Option<Abort> {
         let state = self.state();
         // The job's end is judged by this same clock, so a job that gives up never counts as in time.
         let is_late = || self.deadline() != NEVER && self.is_late(clock::stamp());

@@ -38,7 +38,7 @@ pub use info::{JobId, JobInfo, Outcome};
 pub use stage::Stage;
 
 pub(crate) use cell::{Cell, Extras, Site};
-pub(crate) use current::{in_job, in_job_of, is_running_here, with_inline_job, with_job_in_hand};
+pub(crate) use current::{current_job, in_job, in_job_of, is_running_here, with_inline_job, with_job_in_hand};
 pub(crate) use info::Options;
 pub(crate) use inline::run_here;
 pub(crate) use job::{Job, JobRef, abort_all, cancel_all};

@@ -20,6 +20,9 @@ pub(crate) trait Owner: Send + Sync {
     fn set_deadline_timer(&self, at: Nanos);
     /// The calling thread is about to block on `job`: runs it there, if it should.
     fn help(&self, job: &JobRef) -> Help;
+    /// A running job has begun, or has ceased, to wait for its consumer. Meanwhile it uses neither a core nor
+    /// a service, so an adaptive pool does not count it against their limits.
+    fn set_suspended(&self, job: &JobRef, is_suspended: bool);
     /// A weighted job that is running has begun to wait for others.
     fn joined(&self, job: &JobRef);
 }

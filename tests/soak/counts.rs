@@ -40,7 +40,7 @@ counted! {
     /// How a job was offered.
     Way {
         Supply, TrySupply, Execute, Submit, TrySubmit, SubmitTimeout, SubmitBlocking, Executor, Keyed, Nested, Group,
-        Invoke, Map, MapBlocking, Stage, StageOnPool, Promise, Schedule, Repeat, Interruptible, Resource,
+        Invoke, Map, MapBlocking, Stage, StageOnPool, Promise, Schedule, Repeat, Interruptible, Resource, Stream,
     }
     /// What became of jobs, by the pools' own statistics. A pool that was dropped can give none.
     Ending { Completed, RanOnCaller, Rejected, Discarded, Diverted, Cancelled, TimedOut, Abandoned }
@@ -48,7 +48,7 @@ counted! {
     Fault {
         Cancel, Timeout, Panic, OwnError, DroppedTask, DroppedSubmit, RefusedThread, Reconfigure, LiveReload, BadReload,
         Shutdown, ShutdownNow, GracefulShutdown, RegistryShutdown, DroppedPool, PlainThreadRestart,
-        CurrentThreadRestart, MultiThreadRestart, Interrupt, FailedOpen, DiscardedResource,
+        CurrentThreadRestart, MultiThreadRestart, Interrupt, FailedOpen, DiscardedResource, DroppedStream,
     }
     /// What pools were set to.
     Setting {

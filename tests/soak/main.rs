@@ -17,6 +17,7 @@ mod job;
 mod live;
 mod resource;
 mod settings;
+mod streams;
 mod subject;
 mod watchdog;
 

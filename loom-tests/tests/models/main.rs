@@ -17,6 +17,7 @@ mod schedule;
 mod shutdown;
 mod stage;
 mod standing_aside;
+mod stream;
 mod wait_for_room;
 mod wakers;
 mod waking;

@@ -231,6 +231,10 @@ impl Owner for Shared {
         self.help(job)
     }
 
+    fn set_suspended(&self, job: &JobRef, is_suspended: bool) {
+        self.update(|pool| pool.set_suspended(job, is_suspended));
+    }
+
     fn joined(&self, job: &JobRef) {
         self.update(|pool| pool.joined(job));
     }

@@ -243,6 +243,10 @@ impl JobQueue {
         }
     }
 
+    pub(super) fn set_suspended(&mut self, job: &JobRef, is_suspended: bool, now: Nanos) {
+        self.pending.set_suspended(job, is_suspended, now);
+    }
+
     /// No job that has been submitted is waiting for a worker.
     #[inline]
     pub(super) fn caught_up(&mut self) {

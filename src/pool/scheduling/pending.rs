@@ -216,6 +216,12 @@ impl Pending {
         }
     }
 
+    pub(super) fn set_suspended(&mut self, job: &JobRef, is_suspended: bool, now: Nanos) {
+        if let Some(kind) = Tag::of(job).kind {
+            self.scheduler.set_suspended(kind, is_suspended, now);
+        }
+    }
+
     /// A job that was here has been claimed.
     pub(super) fn withdrawn(&mut self, job: &JobRef) {
         match (Tag::of(job).kind, self.mode.is_fair) {

@@ -286,6 +286,12 @@ impl Locked<'_> {
         Loan::RunAsWorker(Assignment { job, max_wait: pool.limits().max_wait, is_shed: false })
     }
 
+    /// A running job has begun, or has ceased, to wait for its consumer.
+    pub(in crate::pool) fn set_suspended(&mut self, job: &JobRef, is_suspended: bool) {
+        let pool = &mut *self.pool;
+        pool.queue.set_suspended(job, is_suspended, pool.now);
+    }
+
     fn reject_joined(&mut self, job: &JobRef, reason: RejectReason) -> Loan {
         let pool = &mut *self.pool;
         pool.queue.remove(job, pool.now);
