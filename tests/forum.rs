@@ -83,6 +83,10 @@ async fn it_serves_follows_its_settings_and_archives_after_a_restart() {
         assert!(metrics.contains(r#"corepool_resources_failed_total{pool="database"} 0"#), "{metrics}");
         assert!(!metrics.contains(r#"corepool_resources_opened_total{pool="database"} 0"#), "{metrics}");
 
+        assert_eq!(forum.post("/posts", "secret", "Again").await.0, 201);
+        let lines = ["Hello", "Again"].map(|text| format!("{{\"author\":\"ann\",\"text\":\"{text}\"}}\n"));
+        assert_eq!(forum.get("/posts").await, (200, lines.concat()));
+
         let (settings, start) = (directory.join("pools.yaml"), Instant::now());
         let edited = fs::read_to_string(&settings).unwrap().replace("maximum-pool-size: 8", "maximum-pool-size: 3");
         fs::write(settings, edited).unwrap();

@@ -5,7 +5,7 @@
 //! cargo run --release --features full --example forum DIRECTORY [ADDRESS]
 //! curl localhost:3000/users -d name=ann -d password=secret
 //! curl localhost:3000/posts -d name=ann -d password=secret -d text=Hello
-//! curl localhost:3000/posts/1 localhost:3000/users/ann localhost:3000/metrics
+//! curl localhost:3000/posts localhost:3000/posts/1 localhost:3000/users/ann localhost:3000/metrics
 //! ```
 //!
 //! It keeps its data in `DIRECTORY`, follows edits of `pools.yaml` there, and serves until Ctrl-C.

@@ -56,7 +56,10 @@ impl Database {
     }
 
     /// For code that is in one of the pool's jobs already. A timeout interrupts the query, and so frees the worker.
-    pub fn query_here<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T, Error> {
+    pub fn query_here<T, E: Into<BoxError>>(
+        &self,
+        query: impl FnOnce(&Connection) -> Result<T, E>,
+    ) -> Result<T, Error> {
         self.0.with(|db| {
             let running = db.get_interrupt_handle();
             let _guard = on_cancel(move || running.interrupt());

@@ -7,9 +7,9 @@ mod routes;
 use std::path::Path;
 use std::time::Duration;
 
-use corepool::Registry;
 use corepool::config::{FileSource, LiveConfig};
 use corepool::observe::{Metrics, alarms::Alarms};
+use corepool::{Pool, Registry};
 pub use database::Database;
 use tokio::{fs, net::TcpListener};
 
@@ -26,6 +26,8 @@ pub async fn serve(
         fs::write(&settings, include_str!("../pools.yaml")).await?;
     }
     let registry = Registry::new();
+    // Each hash has its memory as its weight, so the hashes that run stay within this on any number of cores.
+    registry.insert(Pool::builder("passwords").weight_budget(128 << 20).build()?)?;
     let live = LiveConfig::watch(&registry, FileSource::new(settings)).await?;
     let alarms = Alarms::builder(&registry).follow(&live).start()?;
 

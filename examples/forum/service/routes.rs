@@ -1,8 +1,9 @@
 //! The handlers. A full pool answers 503, a missed deadline 504 and a driver's error 500, all through `?`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use argon2::{Argon2, Params, PasswordHash, PasswordHasher, PasswordVerifier};
+use axum::body::Body;
 use axum::extract::{Form, Json, Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -12,10 +13,11 @@ use rusqlite::{OptionalExtension, Row, types::FromSql};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Database;
+use super::{BoxError, Database};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const RANK_DEADLINE: Duration = Duration::from_millis(50);
+const EXPORT_DEADLINE: Duration = Duration::from_secs(60);
 /// What one password hash takes, in bytes.
 const HASH_MEMORY: usize = Params::DEFAULT_M_COST as usize * 1024;
 
@@ -51,7 +53,7 @@ pub fn router(database: Database, passwords: Pool) -> Router {
     Router::new()
         .route("/users", post(register))
         .route("/users/{name}", get(profile))
-        .route("/posts", post(publish))
+        .route("/posts", post(publish).get(export))
         .route("/posts/{id}", get(blocking(database.pool(), read).timeout(DEADLINE)))
         .with_state(Forum { database, passwords })
 }
@@ -103,6 +105,23 @@ async fn profile(State(forum): State<Forum>, Path(name): Path<String>) -> Result
 fn about<T: FromSql + Send + 'static>(forum: &Forum, name: &str, sql: &'static str) -> Task<Option<T>> {
     let parameters = [name.to_owned()];
     forum.database.query_for(name, move |db| db.query_one(sql, parameters, first).optional())
+}
+
+/// Every post, as lines of JSON. A slow client slows the query, and one that leaves or stalls frees the worker.
+async fn export(State(forum): State<Forum>) -> Result<Body, Error> {
+    let database = forum.database.clone();
+    let job = forum.database.pool().job().deadline(Instant::now() + EXPORT_DEADLINE);
+    let lines = job.supply_stream(64, move |lines| {
+        Ok(database.query_here(|db| {
+            let mut query = db.prepare("SELECT json_object('author', author, 'text', text) FROM posts ORDER BY id")?;
+            for post in query.query_map([], first::<String>)? {
+                lines.send_blocking(post? + "\n")?;
+            }
+            Ok::<_, BoxError>(())
+        })?)
+    });
+    // A refusal must come before the status does.
+    Ok(Body::from_stream(lines.started().await?))
 }
 
 /// A plain function, all of which runs on a worker.
