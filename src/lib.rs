@@ -93,6 +93,7 @@ pub use tokio::time::MissedTickBehavior;
 #[doc = include_str!("../docs/adaptive.md")]
 #[doc = include_str!("../docs/pools.md")]
 #[doc = include_str!("../docs/futures.md")]
+#[doc = include_str!("../docs/jobs.md")]
 #[doc = include_str!("../docs/batches.md")]
 #[doc = include_str!("../docs/scheduling.md")]
 #[doc = include_str!("../docs/overload.md")]

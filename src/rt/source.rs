@@ -7,7 +7,7 @@
 use tokio::runtime::Id as RuntimeId;
 
 #[cfg(corepool_loom)]
-type RuntimeId = ();
+use super::model::RuntimeId;
 
 /// A pool, as seen by whoever waits for its jobs.
 pub(crate) trait JobSource: Send + Sync {

@@ -40,7 +40,7 @@ const THREE_LOST: &str = "corepool: exiting with 3 unfinished jobs in pool `exit
 fn assert_ended(ended: Option<Ended>, jobs: usize, stderr: &str, stalls: u32) {
     if let Some(ended) = ended {
         assert_eq!((ended.stdout.matches("job ended").count(), &*ended.stderr), (jobs, stderr));
-        assert_eq!(ended.took.as_secs() / STALL_LIMIT.as_secs(), stalls.into(), "it took {:?}", ended.took);
+        assert_eq!(ended.took.as_secs() / STALL_LIMIT.as_secs(), u64::from(stalls), "it took {:?}", ended.took);
     }
 }
 
