@@ -47,8 +47,9 @@ impl Actor {
             };
         }
         one_of!(
-            supply: 0..5, interrupt: 5, execute: 6..8, stream: 8, submit: 9..12, in_key_order: 12, group: 13..17,
-            invoke: 17, map: 18..21, chain: 21..24, with_resource: 24, share: 25, schedule: 26, repeat: 27, let_go: _
+            supply: 0..5, interrupt: 5, execute: 6..8, stream: 8, submit: 9..12, in_key_order: 12, group: 13..16,
+            invoke: 17, map: 18..21, chain: 21..24, with_resource: 24, share: 25, schedule: 26, repeat: 27,
+            as_tenants: 16, let_go: _
         );
         if self.held.len() > MOST_HELD {
             let _doing = doing("a client, in `let_go`");

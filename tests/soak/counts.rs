@@ -41,6 +41,7 @@ counted! {
     Way {
         Supply, TrySupply, Execute, Submit, TrySubmit, SubmitTimeout, SubmitBlocking, Executor, Keyed, Nested, Group,
         Invoke, Map, MapBlocking, Stage, StageOnPool, Promise, Schedule, Repeat, Interruptible, Resource, Stream,
+        Tenant, Weighted,
     }
     /// What became of jobs, by the pools' own statistics. A pool that was dropped can give none.
     Ending { Completed, RanOnCaller, Rejected, Discarded, Diverted, Cancelled, TimedOut, Abandoned }
@@ -53,7 +54,7 @@ counted! {
     /// What pools were set to.
     Setting {
         Handoff, Bounded, Unbounded, Plain, Eager, Priority, Ageing, Abort, CallerRuns, Discard, DiscardOldest, Custom,
-        MaxWait,
+        MaxWait, WeightBudget, TenantLimits,
     }
 }
 

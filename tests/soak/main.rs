@@ -19,6 +19,7 @@ mod resource;
 mod settings;
 mod streams;
 mod subject;
+mod tenants;
 mod watchdog;
 
 use std::time::Instant;

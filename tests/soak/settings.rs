@@ -10,6 +10,7 @@ use crate::counts::Setting;
 use crate::job::KEYED;
 use crate::subject::Books;
 use crate::support::{HOUR, IMPOSSIBLE_STACK, ms};
+use crate::tenants::with_random_limits;
 
 pub const MOST_WORKERS: usize = 6;
 
@@ -30,6 +31,7 @@ pub fn random_settings(books: &Arc<Books>, random: &mut Rng) -> Settings {
         books.allow_losses();
     }
     let sized = Settings::default().core(random.usize(..=max)).max(max).queue(queue).rejection(policy);
+    let sized = with_random_limits(sized, random);
     let keep_alive = random.choice([Duration::ZERO, ms(1), ms(1), HOUR, HOUR, HOUR]).unwrap();
     sized.keep_alive(keep_alive).core_timeout(random.bool()).max_waiting(random.usize(..200)).max_wait(max_wait)
 }

@@ -6,6 +6,7 @@ mod callbacks;
 mod cancel;
 mod deadline;
 mod delivery;
+mod fairness;
 mod group;
 mod growth;
 mod intake;
