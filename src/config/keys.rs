@@ -18,7 +18,7 @@ pub trait Keys {
 
 impl Keys for Settings {
     fn keys(&self) -> Vec<(&'static str, Option<String>)> {
-        let queue = self.get_queue();
+        let (queue, tenants) = (self.get_queue(), self.get_tenant_defaults());
         let policy = match self.get_rejection() {
             Rejection::Custom(_) => "custom".into(),
             policy => format!("{policy:?}Policy"),
@@ -37,6 +37,9 @@ impl Keys for Settings {
             entry("max-waiting", self.get_max_waiting()),
             ("max-wait", self.get_max_wait().map(span)),
             ("stack-size", self.get_stack_size().map(|bytes| bytes.to_string())),
+            ("weight-budget", self.get_weight_budget().map(|total| total.to_string())),
+            ("tenant-defaults.share", tenants.get_share().map(|share| share.to_string())),
+            ("tenant-defaults.max-running", tenants.get_max_running().map(|jobs| jobs.to_string())),
         ]
     }
 }

@@ -30,7 +30,7 @@ pub use document::edit;
 pub use document::{
     AlarmConfig, BacklogConfig, CollectType, Config, ConsoleConfig, DiscoveryConfig, MonitorConfig, NacosApi,
     NacosConfig, NotifyConfig, Platform, PlatformConfig, PoolConfig, RejectedHandler, Role, Secret, ServiceConfig,
-    UserConfig, WebConfig, WorkQueue,
+    TenantConfig, TenantDefaultsConfig, UserConfig, WebConfig, WorkQueue,
 };
 pub use error::{Error, Fault};
 pub use event::{Change, Difference, Event, Status};

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::handler::Handler;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
 use super::Permit;
-use crate::{Error, Pool};
+use crate::{Error, JobBuilder, Pool};
 
 /// Makes an axum handler of a blocking function, which runs on `pool`.
 ///
@@ -40,7 +41,13 @@ use crate::{Error, Pool};
 /// ```
 #[track_caller]
 pub fn blocking<F: BlockingFn<A>, A>(pool: &Pool, handler: F) -> Blocking<F> {
-    Blocking { pool: pool.clone(), handler: Arc::new(handler), location: Location::caller(), timeout: None }
+    Blocking {
+        pool: pool.clone(),
+        handler: Arc::new(handler),
+        location: Location::caller(),
+        timeout: None,
+        tenant_of: None,
+    }
 }
 
 /// Lets the compiler refuse an unfit function where it is named, and say why. It is not exported.
@@ -59,7 +66,10 @@ pub struct Blocking<F> {
     handler: Arc<F>,
     location: &'static Location<'static>,
     timeout: Option<Duration>,
+    tenant_of: Option<Arc<TenantOf>>,
 }
+
+type TenantOf = dyn Fn(&Parts) -> Option<String> + Send + Sync;
 
 impl<F> Blocking<F> {
     /// Answers 504 unless the job ends within `timeout`, as [`or_timeout`](crate::Task::or_timeout) does.
@@ -68,16 +78,45 @@ impl<F> Blocking<F> {
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
+
+    /// Takes each job's [tenant](crate::JobBuilder::tenant) from its request. Requests that give `None` count as one.
+    ///
+    /// `key` runs in the request's async task, before the extractors. Give it something that you have
+    /// authenticated: a client that can make up tenants gets a share for each.
+    ///
+    /// ```
+    /// use axum::{Router, routing::get};
+    /// use corepool::{Pool, web::blocking};
+    ///
+    /// #[derive(Clone)]
+    /// struct Account(u64); // put there by your login middleware
+    ///
+    /// let pool = Pool::builder("reports").build()?;
+    /// let report = blocking(&pool, || "42 orders").tenant(|request| Some(request.extensions.get::<Account>()?.0));
+    /// let app: Router = Router::new().route("/report", get(report));
+    /// # Ok::<(), corepool::SettingsError>(())
+    /// ```
+    pub fn tenant<K: fmt::Display>(self, key: impl Fn(&Parts) -> Option<K> + Send + Sync + 'static) -> Self {
+        Self { tenant_of: Some(Arc::new(move |request| Some(key(request)?.to_string()))), ..self }
+    }
+
+    fn read_tenant(&self, request: Request) -> (Request, Option<String>) {
+        let Some(tenant_of) = &self.tenant_of else { return (request, None) };
+        let (parts, body) = request.into_parts();
+        let tenant = tenant_of(&parts);
+        (Request::from_parts(parts, body), tenant)
+    }
 }
 
 impl<F: Send + Sync + 'static> Blocking<F> {
-    async fn run<R, C>(self, permit: Option<Permit>, call: C) -> Result<Response, Error>
+    async fn run<R, C>(self, permit: Option<Permit>, tenant: Option<String>, call: C) -> Result<Response, Error>
     where
         C: FnOnce(&F) -> R + Send + 'static,
         R: IntoResponse,
     {
-        let Self { pool, handler, location, timeout } = self;
-        let task = pool.job().location(location).name(type_name::<F>()).supply_async(move || {
+        let Self { pool, handler, location, timeout, .. } = self;
+        let job = tenant.into_iter().fold(pool.job(), JobBuilder::tenant);
+        let task = job.location(location).name(type_name::<F>()).supply_async(move || {
             let _permit = permit;
             call(&handler).into_response()
         });
@@ -108,7 +147,8 @@ macro_rules! impl_handler {
 
             fn call(self, request: Request, state: S) -> Self::Future {
                 let permit = request.extensions().get().cloned();
-                let submit = move |$($argument),*| self.run(permit, move |handler| handler($($argument),*));
+                let (request, tenant) = self.read_tenant(request);
+                let submit = move |$($argument),*| self.run(permit, tenant, move |handler| handler($($argument),*));
                 Handler::<$marker, S>::call(submit, request, state)
             }
         }
@@ -132,7 +172,7 @@ impl_handlers!(T1 T2 T3 T4 T5 T6 T7 T8 T9 T10 T11 T12 T13 T14 T15 T16);
 
 impl<F> Clone for Blocking<F> {
     fn clone(&self) -> Self {
-        Self { pool: self.pool.clone(), handler: self.handler.clone(), ..*self }
+        Self { pool: self.pool.clone(), handler: self.handler.clone(), tenant_of: self.tenant_of.clone(), ..*self }
     }
 }
 

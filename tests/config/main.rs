@@ -10,6 +10,7 @@ mod properties;
 mod reload;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenants;
 
 use std::fmt;
 use std::sync::Arc;

@@ -132,3 +132,19 @@ async fn a_job_that_outlives_its_client_keeps_its_place() {
     after_cancel.open();
     eventually_async("the place is freed", || limit.stats().in_flight == 0).await;
 }
+
+#[tokio::test]
+async fn it_takes_the_tenant_from_the_request() {
+    let pool = one_worker(Queue::bounded(2));
+    let handler = blocking(&pool, || ()).tenant(|request| request.uri.query().map(str::to_owned));
+    let (app, gate) = (Router::new().route("/", get(handler)), occupy(&pool, 1));
+    let mut requests = Vec::new();
+    for path in ["/?noisy", "/?noisy", "/?quiet"] {
+        let (app, submitted) = (app.clone(), pool.stats().submitted);
+        requests.push(tokio::spawn(async move { fetch(&app, path).await.status().as_u16() }));
+        eventually_async("the job is submitted", || pool.stats().submitted > submitted).await;
+    }
+    gate.open();
+    assert_eq!(futures::future::try_join_all(requests).await.unwrap(), [200, 503, 200]);
+    assert_eq!(fetch(&app, "/").await.status(), StatusCode::OK);
+}

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use corepool::TenantLimits;
 use corepool::config::{Config, Error, Fault, FileSource, PoolConfig, RejectedHandler, Source};
 use humantime::format_duration;
 
@@ -46,7 +47,21 @@ fn table(config: &Config) -> String {
         let cells = row.iter().zip(widths).map(|(cell, column)| cell.clone() + &" ".repeat(column + 2 - width(cell)));
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
-    rows.iter().map(line).collect()
+    rows.iter().map(line).chain(config.pools.iter().flat_map(limits)).collect()
+}
+
+/// A line for the pool's weight budget, and for each of its tenants' limits.
+fn limits(pool: &PoolConfig) -> Vec<String> {
+    let (id, settings) = (&pool.id, pool.settings());
+    let defaults = settings.get_tenant_defaults();
+    let describe = |who: &str, limits: TenantLimits| {
+        let cap = limits.get_max_running().map_or_else(String::new, |jobs| format!(", at most {jobs} running"));
+        format!("{id}: {who} has a share of {}{cap}\n", limits.get_share().unwrap_or(1))
+    };
+    let budget = settings.get_weight_budget().map(|total| format!("{id}: the weight budget is {total}\n"));
+    let named = settings.get_tenants().map(|(name, limits)| describe(&format!("tenant {name:?}"), limits.or(defaults)));
+    let others = (defaults != TenantLimits::new()).then(|| describe("any other tenant", defaults));
+    budget.into_iter().chain(named).chain(others).collect()
 }
 
 fn row(pool: &PoolConfig) -> [String; 7] {

@@ -12,6 +12,7 @@ mod format;
 mod pool;
 mod scalars;
 mod sections;
+mod tenants;
 mod words;
 mod yaml;
 
@@ -29,6 +30,7 @@ pub use sections::{
     AlarmConfig, BacklogConfig, CollectType, MonitorConfig, NacosApi, NacosConfig, NotifyConfig, Platform,
     PlatformConfig, WebConfig,
 };
+pub use tenants::{TenantConfig, TenantDefaultsConfig};
 use yaml::Node;
 
 use super::{Difference, Error, Fault, check_size};

@@ -7,8 +7,9 @@ use serde_json::{Value as Json, json};
 
 use super::cursor::Cursor;
 use super::format::{Format, Optional, choice, section};
-use super::scalars::{Capacity, Flag, Jobs, Name, Seconds, StackSize, Threads, WithUnit};
+use super::scalars::{Capacity, Flag, Jobs, Name, Seconds, StackSize, Threads, Weight, WithUnit};
 use super::sections::{AlarmConfig, NotifyConfig};
+use super::tenants::{TenantConfig, TenantDefaultsConfig, Tenants};
 use crate::config::Difference;
 use crate::{Queue, Rejection, Settings};
 
@@ -93,6 +94,12 @@ section! {
         "max-wait" max_wait: Option<Duration> as Optional<WithUnit> = None,
         /// The stack size of new workers, in bytes, `KiB` or `MiB`.
         "stack-size" stack_size: Option<usize> as Optional<StackSize> = None,
+        /// The most that the weights of running jobs may add up to. It may end in `KiB`, `MiB` or `GiB`.
+        "weight-budget" weight_budget: Option<usize> as Optional<Weight> = None,
+        /// The limits of each tenant that has none of its own.
+        "tenant-defaults" tenant_defaults: Option<TenantDefaultsConfig> as Optional<TenantDefaultsConfig> = None,
+        /// The tenants that have limits of their own.
+        "tenants" tenants: Vec<TenantConfig> as Tenants = Vec::new(),
         /// Whether the core workers start ahead of need.
         "prestart" prestart: bool as Flag = false,
         /// Who hears of this pool's alarms, and how often.
@@ -122,7 +129,13 @@ impl PoolConfig {
         let settings = self.rejected_handler.into_iter().map(Rejection::from).fold(settings, Settings::rejection);
         let settings = self.max_waiting.into_iter().fold(settings, Settings::max_waiting);
         let settings = self.max_wait.into_iter().fold(settings, Settings::max_wait);
-        self.stack_size.into_iter().fold(settings, Settings::stack_size)
+        let settings = self.stack_size.into_iter().fold(settings, Settings::stack_size);
+        let settings = self.weight_budget.into_iter().fold(settings, Settings::weight_budget);
+        let defaults = self.tenant_defaults.as_ref().map(|limits| limits.over(settings.get_tenant_defaults()));
+        self.tenants.iter().fold(defaults.into_iter().fold(settings, Settings::tenant_defaults), |settings, tenant| {
+            let limits = tenant.limits().over(settings.get_tenant(&tenant.name));
+            settings.tenant(&tenant.name, limits)
+        })
     }
 
     fn queue_over(&self, base: Queue) -> Queue {

@@ -108,14 +108,24 @@ scalar! {
     }
 }
 
+/// A whole number, which may have a binary unit.
+fn size(text: &str, range: RangeInclusive<usize>) -> Option<usize> {
+    let scaled = |(unit, shift): (&str, u32)| Some((text.strip_suffix(unit)?.trim_end(), shift));
+    let (number, shift) = [("KiB", 10), ("MiB", 20), ("GiB", 30)].into_iter().find_map(scaled).unwrap_or((text, 0));
+    Some(whole_number(number, 0..=usize::MAX >> shift).ok()? << shift).filter(|size| range.contains(size))
+}
+
+scalar! {
+    Weight -> usize {
+        parse: |text| size(text, 1..=usize::MAX).ok_or("is not a whole number above 0, alone or with `KiB`, `MiB` or `GiB`".into()),
+        show: usize::clone,
+        schema: or_text(json!({ "type": "integer", "minimum": 1 }), "[0-9_]+ ?(KiB|MiB|GiB)?"),
+    }
+}
+
 scalar! {
     StackSize -> usize {
-        parse: |text| {
-            let scaled = |(unit, shift): (&str, u32)| Some((text.strip_suffix(unit)?.trim_end(), shift));
-            let (number, shift) = [("KiB", 10), ("MiB", 20)].into_iter().find_map(scaled).unwrap_or((text, 0));
-            let bytes = whole_number(number, 0..=(1 << 30) >> shift).map(|number| number << shift);
-            bytes.ok().filter(|bytes| *bytes >= 64 << 10).ok_or("is not a size from `64KiB` to `1024MiB`".into())
-        },
+        parse: |text| size(text, 64 << 10..=1 << 30).ok_or("is not a size from `64KiB` to `1024MiB`".into()),
         show: usize::clone,
         schema: or_text(json!({ "type": "integer", "minimum": 64 << 10, "maximum": 1 << 30 }), "[0-9_]+ ?(KiB|MiB)?"),
     }

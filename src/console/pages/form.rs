@@ -50,6 +50,7 @@ const QUEUE: &[Field] = &[
     Field { choices: QUEUES, ..text("work-queue", "Kind", "A Java queue, which is not eager by itself.") },
     flag("priority", "By priority", "Starts urgent jobs first."),
     text("priority-ageing", "Priority ageing", "The wait that counts as one more level."),
+    text("weight-budget", "Weight budget", "The most that running jobs may weigh, as in 512MiB."),
 ];
 const WHEN_FULL: &[Field] = &[
     Field { choices: POLICIES, ..text("rejected-handler", "Policy", "What happens to a job that finds no room.") },

@@ -17,7 +17,7 @@ pub(super) fn web_changes(old: &crate::web::LimitSettings, new: &crate::web::Lim
 /// Whether this key is not among a pool's or web limit's own settings, so that its change shows only in the document.
 pub(super) fn is_only_in_the_document(difference: &Difference) -> bool {
     let key = difference.key.trim_start_matches("web.");
-    ["alarm.", "notify.", "prestart", "thread-pool-id"].iter().any(|start| key.starts_with(start))
+    ["alarm.", "notify.", "prestart", "tenants.", "thread-pool-id"].iter().any(|start| key.starts_with(start))
 }
 
 fn differences<S: Keys + PartialEq>(pool: Option<&str>, section: &str, old: &S, new: &S) -> Vec<Difference> {

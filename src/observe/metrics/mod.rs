@@ -10,6 +10,7 @@ mod reloads;
 mod requests;
 mod sites;
 mod table;
+mod tenants;
 
 use std::fmt;
 use std::sync::Arc;
@@ -128,6 +129,7 @@ impl Collector for Metrics {
         let readings: Vec<_> = pools.iter().map(pools::Reading::of).collect();
         pools::encode(&mut encoder, &readings, &advice)?;
         kinds::encode(&mut encoder, &readings)?;
+        tenants::encode(&mut encoder, &readings)?;
         sites::encode(&mut encoder, &readings)
     }
 }

@@ -62,6 +62,13 @@ pub(super) fn encode(
     encode_jobs(&mut table)?;
     encode_resources(&mut table)?;
 
+    let budgets = pools.iter().filter_map(|pool| {
+        Some((vec![("pool", pool.name)], (pool.settings.get_weight_budget()?, pool.stats.weight_in_use)))
+    });
+    let mut table = Table::new(encoder, budgets);
+    table.gauge("weight_budget", "The most that running jobs may weigh.", |(budget, _)| *budget)?;
+    table.gauge("weight_in_use", "What the running jobs weigh.", |(_, in_use)| *in_use)?;
+
     let advised = pools.iter().zip(advice).filter_map(|(pool, advice)| {
         Some((vec![("pool", pool.name)], advice.as_ref().filter(|advice| advice.suggests_size)?))
     });

@@ -39,6 +39,7 @@ const POOL_KEYS: &[&str] = &[
     "priority",
     "priority-ageing",
     "max-wait",
+    "weight-budget",
     "rejected-handler",
     "max-waiting",
 ];
