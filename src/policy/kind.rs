@@ -287,8 +287,13 @@ impl<J: Job> Kind<J> {
     }
 
     pub(super) fn measured(&mut self, computing: Nanos, blocked: Nanos, now: Nanos) {
-        let span = self.span();
+        let (span, was_computing) = (self.span(), self.cpu.is_measured() && self.cpu.mostly_computes());
         self.change_share(now, |cpu| cpu.record(computing, blocked, span));
+        // One job that slept for long among many that compute may have been starved by them, as a writer is
+        // by a lock. More of them would then starve too, so their number grows only while throughput follows.
+        if was_computing && !self.cpu.mostly_computes() && blocked > 8 * self.mean_run() && self.queue.len() > 0 {
+            self.limit.search_from(2 * self.running.max(1), now);
+        }
     }
 
     fn change_share<T>(&mut self, now: Nanos, change: impl FnOnce(&mut CpuShare) -> T) -> T {
@@ -352,5 +357,46 @@ impl<J: Job> Kind<J> {
             stall.next_extra = now + STARVATION * (stall.extras / cores).clamp(1, 4) as u64;
         }
         self.stall = Some(stall);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone)]
+    struct AnyJob;
+
+    impl Job for AnyJob {
+        fn is_waiting(&self) -> bool {
+            true
+        }
+
+        fn submitted(&self) -> Nanos {
+            0
+        }
+
+        fn deadline(&self) -> Nanos {
+            NEVER
+        }
+
+        fn priority(&self) -> i32 {
+            0
+        }
+    }
+
+    #[test]
+    fn one_starved_job_among_computing_ones_lets_in_no_flood() {
+        let (mut kind, bounds) = (Kind::new(Order::Arrival, None, 0), Bounds { cores: 2, ceiling: 512 });
+        kind.push(AnyJob, 0);
+        (0..2).for_each(|_| kind.started(&AnyJob, bounds, 0));
+        for now in (1..=1_000).map(|millis| millis * MILLISECOND) {
+            kind.ended(Some(MILLISECOND), bounds, now);
+            kind.measured(MILLISECOND, 0, now);
+            kind.started(&AnyJob, bounds, now);
+        }
+        assert_eq!(kind.service_limit(), None);
+        kind.measured(MILLISECOND, 1_000 * MILLISECOND, 1_000 * MILLISECOND);
+        assert_eq!(kind.service_limit(), Some(4));
     }
 }

@@ -69,6 +69,13 @@ impl ServiceLimit {
         self.restart(now);
     }
 
+    /// Begins a search, unless one is under way.
+    pub(super) fn search_from(&mut self, limit: usize, now: Nanos) {
+        if self.search.is_none() {
+            self.begin_search(limit, now);
+        }
+    }
+
     /// Jobs finished only when this many ran at once, `extras` of which had been let past the limit.
     pub(super) fn raise_to(&mut self, needed: usize, extras: usize, now: Nanos) {
         if self.get().is_some_and(|limit| (limit + 1..=limit + extras).contains(&needed)) {
