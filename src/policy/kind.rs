@@ -388,7 +388,7 @@ mod tests {
     #[test]
     fn one_starved_job_among_computing_ones_lets_in_no_flood() {
         let (mut kind, bounds) = (Kind::new(Order::Arrival, None, 0), Bounds { cores: 2, ceiling: 512 });
-        kind.push(AnyJob, 0);
+        kind.queue.push(AnyJob);
         (0..2).for_each(|_| kind.started(&AnyJob, bounds, 0));
         for now in (1..=1_000).map(|millis| millis * MILLISECOND) {
             kind.ended(Some(MILLISECOND), bounds, now);
