@@ -196,7 +196,11 @@ pub struct CancelGuard(Option<(Arc<Callback>, Listening)>);
 
 impl Drop for CancelGuard {
     fn drop(&mut self) {
-        if let Some((callback, listening)) = &self.0 {
+        let Some((callback, listening)) = &mut self.0 else { return };
+        if callback.is_running_here() {
+            // The callback goes on after this, so the job's return must still find it and wait.
+            listening.keep();
+        } else {
             listening.signal.settle(callback);
         }
     }

@@ -88,7 +88,7 @@ impl Signal {
 
     /// The listener hears only of what comes later, so read `stop_reason` after this.
     pub(super) fn listen(self: &Arc<Self>, listener: Listener) -> Listening {
-        Listening { signal: self.clone(), key: self.state.lock().listeners.insert(listener) }
+        Listening { signal: self.clone(), key: Some(self.state.lock().listeners.insert(listener)) }
     }
 
     /// Calls the callback here if it is due and drops it if not, or waits for the thread that is calling it.
@@ -99,7 +99,11 @@ impl Signal {
         let mut slot = callback.0.lock();
         match slot.take() {
             Some(code) if self.stop_reason().is_some() => self.call(callback, code),
-            unused => unwind::dispose(unused),
+            unused => {
+                // The callback may own its guard, whose drop takes this lock.
+                drop(slot);
+                unwind::dispose(unused);
+            }
         }
     }
 
@@ -144,12 +148,19 @@ impl Signal {
 /// Removes a listener when it is dropped.
 pub(super) struct Listening {
     pub(super) signal: Arc<Signal>,
-    key: usize,
+    key: Option<usize>,
+}
+
+impl Listening {
+    /// Leaves the listener in place for as long as the signal lives.
+    pub(super) fn keep(&mut self) {
+        self.key = None;
+    }
 }
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        let _dropped_outside_the_lock = self.signal.state.lock().listeners.remove(self.key);
+        let _dropped_outside_the_lock = self.key.map(|key| self.signal.state.lock().listeners.remove(key));
     }
 }
 
@@ -168,7 +179,7 @@ impl Callback {
         Arc::new(Self(Mutex::new(Some(code))))
     }
 
-    fn is_running_here(&self) -> bool {
+    pub(super) fn is_running_here(&self) -> bool {
         RUNNING.try_with(|running| running.borrow().contains(&std::ptr::from_ref(self))).unwrap_or(false)
     }
 }

@@ -203,3 +203,12 @@ fn a_job_that_runs_inside_another_has_callbacks_of_its_own() {
     outer.cancel();
     outer_calls.wait_for(1);
 }
+
+#[test]
+fn a_job_returns_although_its_unused_callback_owns_the_guard() {
+    let task = fixed_pool(1, Queue::unbounded()).supply_async(|| {
+        let (give, own_guard) = mpsc::channel();
+        give.send(on_cancel(move || drop(own_guard))).unwrap();
+    });
+    assert_eq!(task.or_timeout(PATIENCE).join(), Ok(()));
+}

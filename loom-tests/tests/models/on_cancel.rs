@@ -89,6 +89,31 @@ fn a_callback_whose_guard_is_forgotten_never_runs_during_the_next_job() {
 }
 
 #[test]
+fn a_callback_that_drops_its_own_guard_never_runs_during_the_next_job() {
+    check(3, || {
+        model::allow_stage_threads(1);
+        let (pool, gate, calling) = (pool(1, Queue::bounded(1)), Gate::closed(), Arc::new(AtomicUsize::new(0)));
+        let (wait, seen, (give, own_guard)) = (gate.blocker(), calling.clone(), std::sync::mpsc::channel());
+        let callback = move || {
+            drop(own_guard.try_recv());
+            seen.fetch_add(1, SeqCst);
+            seen.fetch_sub(1, SeqCst);
+        };
+        let (first, next) = set_up(|| {
+            let first = supply_with(pool.job(), move || {
+                give.send(on_cancel(callback)).unwrap();
+                wait();
+            });
+            (first, supply_with(pool.job(), move || assert_eq!(calling.load(SeqCst), 0, "it is still running")))
+        });
+        gate.open();
+        first.task.cancel();
+        assert_eq!(next.wait(), Ok(()));
+        finish(&pool);
+    });
+}
+
+#[test]
 fn a_sleep_that_begins_as_the_job_is_cancelled_ends_at_once() {
     check(3, || {
         let pool = pool(1, Queue::handoff());
