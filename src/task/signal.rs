@@ -92,10 +92,8 @@ impl Signal {
     }
 
     /// Calls the callback here if it is due and drops it if not, or waits for the thread that is calling it.
+    /// The callback must not be running on this thread.
     pub(super) fn settle(&self, callback: &Callback) {
-        if callback.is_running_here() {
-            return;
-        }
         let mut slot = callback.0.lock();
         match slot.take() {
             Some(code) if self.stop_reason().is_some() => self.call(callback, code),
